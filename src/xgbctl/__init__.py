@@ -1,0 +1,1 @@
+"""Distributed XGBoost on Kubernetes."""

@@ -1,0 +1,3 @@
+from xgbctl.cli.main import main
+
+raise SystemExit(main())
