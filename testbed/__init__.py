@@ -1,0 +1,4 @@
+"""Real Kubernetes for tests, benchmarks and the demo. Not part of the wheel.
+
+`control_plane` is an API server alone and needs no root. `cluster` adds nodes that run pods.
+"""

@@ -1,0 +1,67 @@
+"""Pinned programs from conda-forge, installed on first use with no root and no conda."""
+
+import asyncio
+import functools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import rattler
+from rattler import exceptions
+
+from testbed.cache import CACHE, cached
+from testbed.errors import SetupError
+
+KUBERNETES_VERSION = "1.34.3"
+
+PACKAGES = {
+    "actionlint": "actionlint=1.7.12",
+    "coredns": "coredns=1.8.4",
+    "etcd": "etcd=3.4.16",
+    "etcdctl": "etcd=3.4.16",
+    "kind": "kubernetes-kind=0.31.0",
+    "kube-apiserver": f"kubernetes-server={KUBERNETES_VERSION}",
+    "kube-controller-manager": f"kubernetes-server={KUBERNETES_VERSION}",
+    "kube-proxy": f"kubernetes-node={KUBERNETES_VERSION}",
+    "kube-scheduler": f"kubernetes-server={KUBERNETES_VERSION}",
+    "kubectl": f"kubernetes-client={KUBERNETES_VERSION}",
+    "kubelet": f"kubernetes-node={KUBERNETES_VERSION}",
+    "python3.11": "python=3.11",
+    "python3.13": "python=3.13",
+    "weed": "seaweedfs=4.18",
+}
+
+
+@functools.cache
+def path(program: str) -> Path:
+    """Return the path of one of the programs in PACKAGES."""
+    package = PACKAGES[program]
+    prefix = cached(package.replace("=", "-"), lambda folder: install([package], folder))
+    return prefix / "bin" / program
+
+
+def install(packages: list[str], folder: Path, *, runs_at: Path | None = None) -> None:
+    """Install into `folder`. `runs_at` is where an image will have that folder."""
+    print(f"Installing {', '.join(packages)} from conda-forge", file=sys.stderr)
+    # On a thread of its own, because the caller may already be inside an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, _install(packages, folder, runs_at)).result()
+
+
+async def _install(packages: list[str], folder: Path, runs_at: Path | None) -> None:
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            packages,
+            gateway=rattler.Gateway(cache_dir=CACHE / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records,
+            folder,
+            cache_dir=CACHE / "packages",
+            alternative_target_prefix=runs_at,
+            show_progress=False,
+        )
+    except (exceptions.GatewayError, exceptions.InstallerError, exceptions.SolverError) as error:
+        raise SetupError(f"cannot install {', '.join(packages)}: {error}") from error
