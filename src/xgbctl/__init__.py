@@ -1,1 +1,24 @@
 """Distributed XGBoost on Kubernetes."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from xgbctl.errors import XgbctlError
+
+if TYPE_CHECKING:
+    from xgbctl.runtime.communicator import collective
+    from xgbctl.runtime.world import World
+
+__all__ = ["World", "XgbctlError", "collective"]
+
+# Imported on first use, because the operator shares this package and runs without XGBoost.
+_HOMES = {
+    "World": "xgbctl.runtime.world",
+    "collective": "xgbctl.runtime.communicator",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xgbctl' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

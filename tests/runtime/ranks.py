@@ -1,0 +1,88 @@
+"""Real processes with the variables of a job's pods."""
+
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+XGBCTL = [sys.executable, "-m", "xgbctl"]
+# Where it is installed, XGBoost imports scikit-learn, which would triple every rank's start-up.
+_PRELUDE = "import sys; sys.modules['sklearn'] = None\nimport os, time, xgbctl\n"
+
+
+def script(source):
+    return [sys.executable, "-c", _PRELUDE + textwrap.dedent(source)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+    termination_message: str
+
+
+class Group:
+    def __init__(self, folder, size):
+        self.folder = folder
+        self.size = size
+        self.port = free_port()
+        self._started = []
+
+    def start(self, rank, command, **variables):
+        log = self.folder / f"rank-{self.port}-{len(self._started)}"
+        log.with_suffix(".end").touch()
+        environment = {
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": self.port,
+            "WORLD_SIZE": self.size,
+            "RANK": rank,
+            "PYTHONUNBUFFERED": 1,
+            "TMPDIR": self.folder,
+            "XGBCTL_TERMINATION_LOG": log.with_suffix(".end"),
+        } | variables
+        with log.with_suffix(".out").open("w") as out, log.with_suffix(".err").open("w") as err:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.folder,
+                env=os.environ | {name: str(value) for name, value in environment.items()},
+                stdout=out,
+                stderr=err,
+            )
+        process.log = log
+        self._started.append(process)
+        return process
+
+    def wait(self, process):
+        status = process.wait(timeout=120)
+        texts = (process.log.with_suffix(end).read_text() for end in (".out", ".err", ".end"))
+        return Ended(status, *texts)
+
+    def run(self, command, **variables):
+        processes = [self.start(rank, command, **variables) for rank in range(self.size)]
+        return [self.wait(process) for process in processes]
+
+    def succeed(self, command, **variables):
+        """What each rank printed."""
+        ranks = self.run(command, **variables)
+        assert [rank.status for rank in ranks] == [0] * self.size, [rank.err for rank in ranks]
+        return [rank.out for rank in ranks]
+
+    def fail(self, command, **variables):
+        """The one cause that every rank gave."""
+        ranks = self.run(command, **variables)
+        assert [rank.status for rank in ranks] == [1] * self.size, [rank.err for rank in ranks]
+        (cause,) = {rank.termination_message for rank in ranks}
+        return cause
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
