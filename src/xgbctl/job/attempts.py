@@ -1,0 +1,94 @@
+"""The life of an attempt: it begins, runs, and ends in a restart or with the job."""
+
+from datetime import timedelta
+from typing import Literal
+
+from xgbctl.job import conditions, counts
+from xgbctl.job.conditions import State
+from xgbctl.job.contract import Event, Transition
+from xgbctl.job.draft import Draft
+from xgbctl.job.status import Attempt, Cause, PastAttempt
+
+HISTORY_LENGTH = 10
+
+
+def begin_first(draft: Draft, workers: int) -> Attempt:
+    """Pods that the job already has are another controller's work, and go on undisturbed."""
+    number = max([1, *(pod.attempt for pod in draft.pods.values())])
+    draft.status.attempt = Attempt(number, workers, draft.timestamp)
+    return draft.status.attempt
+
+
+def begin_next(draft: Draft, previous: Attempt, workers: int, pause: float) -> Attempt:
+    start = draft.timestamp + timedelta(seconds=pause)
+    draft.status.attempt = Attempt(
+        previous.number + 1, workers, max(start, previous.retry_time or start)
+    )
+    draft.plan.needs_fresh_view = True  # An old pod that we have not seen would join the new group.
+    return draft.status.attempt
+
+
+def note_finished_ranks(draft: Draft, attempt: Attempt) -> None:
+    """A rank that has finished stays finished, whatever becomes of its pod."""
+    numbers = {attempt.number} if draft.status.history else {attempt.number, 0}
+    departed = {p.name for p in draft.observed.departed if draft.owns(p) and p.attempt in numbers}
+    newly = [
+        rank.number
+        for rank, pod in draft.members(attempt)
+        if rank.name in departed or (pod and pod.finished)
+    ]
+    attempt.finished_ranks = sorted(attempt.finished_ranks + newly)
+
+
+def note_running(draft: Draft, attempt: Attempt) -> None:
+    if all(
+        pod and pod.status.phase == "Running" and not (pod.deleting or pod.failed)
+        for _, pod in draft.members(attempt)
+    ):
+        attempt.running = True
+        conditions.mark_running(draft)
+
+
+def end(draft: Draft, cause: Cause) -> None:
+    if attempt := draft.live_attempt:
+        attempt.end_time = draft.timestamp
+        past = PastAttempt(attempt.number, attempt.start_time, draft.timestamp, cause)
+        draft.status.history = [*draft.status.history, past][-HISTORY_LENGTH:]
+
+
+def restart(draft: Draft, attempt: Attempt, cause: Cause, because: str, delay: float = 0) -> None:
+    end(draft, cause)
+    if delay:
+        attempt.retry_time = draft.now + timedelta(seconds=delay)
+    draft.status.restarts = (draft.status.restarts or 0) + 1
+    message = conditions.sentence(draft, f"is restarting because {because}")
+    conditions.remove(draft, State.RUNNING)
+    conditions.remove(draft, State.RESTARTING)  # So that it tells of this restart, and comes last.
+    conditions.put(draft, State.RESTARTING, message)
+    draft.warn(State.RESTARTING.reason, f"{message} {cause.message}")
+    draft.plan.transitions.append(Transition.RESTARTED)
+
+
+def succeed(draft: Draft, attempt: Attempt) -> None:
+    counts.update(draft, attempt.workers)
+    counts.close_as_succeeded(draft, attempt.workers)
+    message = conditions.sentence(draft, "is successfully completed")
+    conditions.mark_running(draft)  # Clients expect the entry even if it was never seen running.
+    conditions.mark_final(draft, State.SUCCEEDED, message)
+    attempt.end_time = draft.timestamp
+    draft.status.cause = None
+    draft.plan.events.append(Event("Normal", State.SUCCEEDED.reason, message))
+    draft.plan.transitions.append(Transition.SUCCESSFUL)
+
+
+def fail(
+    draft: Draft, cause: Cause, message: str, event_type: Literal["Normal", "Warning"] = "Normal"
+) -> None:
+    if attempt := draft.status.attempt:
+        counts.update(draft, attempt.workers)
+        counts.include_culprit(draft, cause)
+    end(draft, cause)
+    conditions.mark_final(draft, State.FAILED, message)
+    draft.status.cause = cause
+    draft.plan.events.append(Event(event_type, State.FAILED.reason, f"{message} {cause.message}"))
+    draft.plan.transitions.append(Transition.FAILED)

@@ -1,0 +1,184 @@
+"""A job's pods, Services and PodGroup, cut down to the fields that a plan depends on."""
+
+from datetime import datetime
+
+import msgspec
+
+from xgbctl.job import names
+from xgbctl.job.model import Identity, Model
+from xgbctl.job.spec import Quantities, RestartPolicy
+
+# These never exit by themselves, so a pod that has one stays Running after its work is done.
+MESH_PROXIES = frozenset(
+    {"istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy-sidecar", "kuma-sidecar", "envoy"}
+)
+
+
+class Owner(Model):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Labels(Model):
+    job: str = msgspec.field(default="", name=names.JOB_LABEL)
+    operator: str = msgspec.field(default="", name=names.OPERATOR_LABEL)
+
+
+class Annotations(Model):
+    attempt: str = msgspec.field(default="", name=names.ATTEMPT_ANNOTATION)
+
+
+class ChildMetadata(Identity):
+    labels: Labels = msgspec.field(default_factory=Labels)
+    annotations: Annotations = msgspec.field(default_factory=Annotations)
+    owner_references: tuple[Owner, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Child(Model):
+    """A Service is no more than this to us."""
+
+    metadata: ChildMetadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def owner_uid(self) -> str:
+        return next((owner.uid for owner in self.metadata.owner_references if owner.controller), "")
+
+
+class ChildCondition(Model):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Waiting(Model):
+    reason: str = ""
+    message: str = ""
+
+
+class Running(Model):
+    started_at: datetime | None = None
+
+
+class Terminated(Model):
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    finished_at: datetime | None = None
+
+
+class ContainerState(Model):
+    waiting: Waiting | None = None
+    running: Running | None = None
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(Model):
+    name: str = ""
+    restart_count: int = 0
+    state: ContainerState = msgspec.field(default_factory=ContainerState)
+    last_state: ContainerState = msgspec.field(default_factory=ContainerState)
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.state.terminated.exit_code if self.state.terminated else None
+
+    @property
+    def last_exit(self) -> Terminated | None:
+        return self.state.terminated or self.last_state.terminated
+
+
+class PodStatus(Model):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    conditions: tuple[ChildCondition, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodPlacement(Model):
+    node_name: str = ""
+    restart_policy: str = RestartPolicy.ALWAYS
+    active_deadline_seconds: int | None = None
+
+
+class Pod(Child):
+    spec: PodPlacement = msgspec.field(default_factory=PodPlacement)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    @property
+    def attempt(self) -> int:
+        """The attempt that it was made for; 0 if another controller made it."""
+        text = self.metadata.annotations.attempt
+        return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+    @property
+    def main(self) -> ContainerStatus | None:
+        statuses = self.status.container_statuses
+        return next((status for status in statuses if status.name == names.CONTAINER), None)
+
+    def condition(self, type_: str, status: str) -> ChildCondition | None:
+        conditions = self.status.conditions
+        return next((c for c in conditions if c.type == type_ and c.status == status), None)
+
+    @property
+    def stopped(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def disrupted(self) -> bool:
+        return self.deleting or self.condition("DisruptionTarget", "True") is not None
+
+    @property
+    def work_done(self) -> bool:
+        """Its program has ended well. An exit 0 under disruption is only a polite way to die."""
+        if self.disrupted or self.spec.restart_policy == RestartPolicy.ALWAYS:
+            return False
+        main = self.main
+        return self.status.phase == "Succeeded" or (main is not None and main.exit_code == 0)
+
+    @property
+    def finished(self) -> bool:
+        """Its other containers are done too: Katib's collector must not be cut short."""
+        return self.work_done and all(
+            self.status.phase == "Succeeded" or status.exit_code == 0 or status.name in MESH_PROXIES
+            for status in self.status.container_statuses
+        )
+
+    @property
+    def failed(self) -> bool:
+        """It has failed for good, even if a sidecar keeps its phase at Running."""
+        main = self.main
+        final = self.spec.restart_policy == RestartPolicy.NEVER
+        return self.status.phase == "Failed" or bool(final and main and main.exit_code)
+
+
+class PodGroupSpec(Model):
+    min_member: int = 0
+    min_resources: Quantities = {}
+    queue: str = ""
+    priority_class_name: str = ""
+    schedule_timeout_seconds: int | None = None
+
+
+class PodGroupStatus(Model):
+    phase: str = ""
+    conditions: tuple[ChildCondition, ...] = ()
+
+
+class PodGroup(Child):
+    spec: PodGroupSpec = msgspec.field(default_factory=PodGroupSpec)
+    status: PodGroupStatus = msgspec.field(default_factory=PodGroupStatus)

@@ -1,0 +1,45 @@
+"""After the finish: `cleanPodPolicy`, stopping survivors, and `ttlSecondsAfterFinished`."""
+
+from xgbctl.job import conditions
+from xgbctl.job.conditions import State
+from xgbctl.job.contract import Delete, Patch
+from xgbctl.job.draft import Draft
+from xgbctl.job.names import Kind
+from xgbctl.job.spec import CleanPodPolicy
+
+
+def clean(draft: Draft) -> None:
+    """A policy that we do not know deletes nothing."""
+    policy = draft.policy.clean_pod_policy
+    if policy in (CleanPodPolicy.ALL, CleanPodPolicy.RUNNING):
+        kept = {
+            name
+            for name, pod in draft.pods.items()
+            if policy == CleanPodPolicy.RUNNING and pod.stopped and not pod.deleting
+        }
+        draft.delete(Kind.POD, (pod for name, pod in draft.pods.items() if name not in kept))
+        draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in kept))
+    draft.delete(Kind.POD_GROUP, filter(None, [draft.pod_group]))
+
+
+def stop_survivors(draft: Draft) -> None:
+    """A deadline makes the kubelet stop a pod and keep its logs. One with no node has neither."""
+    deleted = {delete.uid for delete in draft.plan.deletes}
+    for pod in draft.pods.values():
+        if pod.stopped or pod.deleting or pod.metadata.uid in deleted:
+            continue
+        if not pod.spec.node_name and pod.status.phase == "Pending":
+            draft.delete(Kind.POD, [pod])
+        elif pod.spec.active_deadline_seconds != 1:
+            patch = {"spec": {"activeDeadlineSeconds": 1}}
+            draft.plan.patches.append(Patch(Kind.POD, pod.name, pod.metadata.uid, patch))
+
+
+def expire(draft: Draft, outcome: State) -> None:
+    ttl = draft.policy.ttl_seconds_after_finished
+    # Kubeflow's controller leaves `completionTime` out after some failures.
+    final = conditions.find(draft.status, outcome)
+    end = draft.status.completion_time or (final.last_transition_time if final else None)
+    if ttl is not None and end and draft.has_elapsed(ttl, end) and not draft.plan.deletes:
+        draft.plan.deletes.append(Delete(Kind.JOB, draft.name, draft.job.metadata.uid))
+        draft.plan.needs_fresh_view = True  # The TTL may just have been raised.

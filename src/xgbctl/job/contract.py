@@ -1,0 +1,89 @@
+"""What goes into `plan` and what comes out of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from xgbctl.job.children import Child, Pod, PodGroup
+from xgbctl.job.names import Kind
+from xgbctl.job.spec import Json
+from xgbctl.job.status import Cause, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """The world around one job. The children bear its name; `plan` checks who owns them."""
+
+    pods: Sequence[Pod] = ()
+    services: Sequence[Child] = ()
+    pod_group: PodGroup | None = None
+    # Pods that finished and were then deleted, perhaps before the status could say so.
+    departed: Sequence[Pod] = ()
+    # Why the latest create failed.
+    refusal: Cause | None = None
+    # Another job in the namespace is waiting for quota.
+    quota_contended: bool = False
+    # The value of each PriorityClass.
+    priorities: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    kind: Kind
+    name: str
+    body: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """A JSON merge patch."""
+
+    kind: Kind
+    name: str
+    uid: str
+    body: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    kind: Kind
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+class Transition(StrEnum):
+    CREATED = "created"
+    RESTARTED = "restarted"
+    SUCCESSFUL = "successful"
+    FAILED = "failed"
+
+
+@dataclass(slots=True)
+class Plan:
+    """Save `status` first, and do the rest only if that worked.
+
+    A decision is then on record before anything is done about it, and one that was made from an
+    outdated job is stopped by the conflict.
+    """
+
+    # None if it has not changed.
+    status: Status | None = None
+    # Only counts have changed, so the write may wait for more of them.
+    status_can_wait: bool = False
+    # The plan would do harm if the job or the set of pods were outdated: check them first.
+    needs_fresh_view: bool = False
+    deletes: list[Delete] = field(default_factory=list)
+    patches: list[Patch] = field(default_factory=list)
+    creates: list[Create] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    transitions: list[Transition] = field(default_factory=list)
+    # Seconds until time alone calls for another pass.
+    wake_after: float | None = None

@@ -1,0 +1,122 @@
+"""What `status.cause` says: the most telling thing that stands in the job's way."""
+
+import msgspec
+
+from xgbctl.job import failures, suspension
+from xgbctl.job.children import Pod
+from xgbctl.job.draft import Draft
+from xgbctl.job.ranks import Rank
+from xgbctl.job.status import Attempt, Cause
+
+_ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
+# A volume that cannot be mounted shows only as a long wait.
+_SLOW_START_SECONDS = 60
+_SLOW_STOP_SECONDS = 5
+
+
+def report(draft: Draft, obstacle: Cause | None) -> None:
+    """Set the cause, and warn once of each new obstacle."""
+    before = draft.status.cause
+    draft.status.cause = obstacle or _why_it_restarted(draft)
+    if obstacle is None or obstacle is draft.observed.refusal:
+        return  # A refusal is announced each time that it happens.
+    if before is None or before.reason != obstacle.reason:
+        draft.warn(obstacle.reason, obstacle.message)
+
+
+def stuck_starting(draft: Draft, attempt: Attempt) -> Cause | None:
+    pods = [(rank, pod) for rank, pod in draft.members(attempt) if pod and not pod.deleting]
+    for _, pod in pods:
+        if cause := _unschedulable(pod) or _cannot_start(pod) or _node_silent(pod):
+            return cause
+    return _crashing(draft, pods) or _slow_to_start(draft, pods) or stuck_stopping(draft)
+
+
+def stuck_stopping(draft: Draft) -> Cause | None:
+    for pod in draft.pods.values():
+        due = pod.metadata.deletion_timestamp
+        if due and draft.has_elapsed(_SLOW_STOP_SECONDS, due):
+            message = (
+                f"Pod {pod.name} is past its grace period and still exists: either node "
+                f"{pod.spec.node_name or '(none)'} does not answer, or a finalizer holds the pod."
+            )
+            return Cause("PodStuckTerminating", message, pod.name)
+    return None
+
+
+def revise_culprit(draft: Draft, attempt: Attempt) -> None:
+    """A job may fail on a peer's exit before the report of the kill behind it has arrived."""
+    blamed = draft.status.cause
+    if blamed is None or blamed.time is None or blamed.reason == "OOMKilled":
+        return
+    for rank, pod in draft.members(attempt):
+        if pod and pod.main and (ended := pod.main.state.terminated) and ended.finished_at:
+            lead = (blamed.time - ended.finished_at).total_seconds()
+            if ended.reason == "OOMKilled" and lead >= -failures.ECHO_SECONDS:
+                cause = failures.of_container(rank, pod.main).cause
+                *earlier, last = draft.status.history
+                draft.status.history = [*earlier, msgspec.structs.replace(last, cause=cause)]
+                draft.status.cause = cause
+                return
+
+
+def _why_it_restarted(draft: Draft) -> Cause | None:
+    """A pod's failure stays in view until the job runs again; other causes, until it has pods."""
+    attempt = draft.live_attempt
+    if draft.policy.suspend or not draft.status.history or (attempt and attempt.running):
+        return None
+    cause = draft.status.history[-1].cause
+    if cause.reason == suspension.REASON or (attempt and draft.pods and cause.rank is None):
+        return None
+    return cause
+
+
+def _unschedulable(pod: Pod) -> Cause | None:
+    condition = pod.condition("PodScheduled", "False")
+    if condition is None or pod.spec.node_name:
+        return None
+    message = f"Pod {pod.name} has no node: {condition.message}"
+    return Cause(condition.reason or "Unschedulable", message, pod.name)
+
+
+def _cannot_start(pod: Pod) -> Cause | None:
+    for container in (*pod.status.init_container_statuses, *pod.status.container_statuses):
+        waiting = container.state.waiting
+        if waiting and waiting.reason not in (*_ORDINARY_WAITS, "CrashLoopBackOff"):
+            message = f"Pod {pod.name} cannot start container {container.name}: {waiting.message}"
+            return Cause(waiting.reason, message, pod.name)
+    return None
+
+
+def _node_silent(pod: Pod) -> Cause | None:
+    """The node controller marks such a pod unready and leaves the kubelet's last word alone."""
+    unready = pod.condition("Ready", "False")
+    if unready is None or unready.reason == "ReadinessGatesNotReady":
+        return None
+    if pod.status.phase != "Running" or not pod.condition("ContainersReady", "True"):
+        return None
+    message = f"Pod {pod.name} is on node {pod.spec.node_name}, which has stopped answering."
+    return Cause("NodeNotReady", message, pod.name)
+
+
+def _crashing(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
+    found = [
+        failures.of_container(rank, container)
+        for rank, pod in pods
+        for container in (*pod.status.init_container_statuses, *pod.status.container_statuses)
+        if failures.restarts(pod, container) > container.restart_count
+    ]
+    return failures.first(found, draft.now, suspect="", waiting=False).cause if found else None
+
+
+def _slow_to_start(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
+    for _, pod in pods:
+        created = pod.metadata.creation_timestamp
+        pending = pod.status.phase == "Pending"
+        if pending and created and draft.has_elapsed(_SLOW_START_SECONDS, created):
+            message = (
+                f"Pod {pod.name} has not started after {_SLOW_START_SECONDS} s. It may be pulling "
+                f"its image, mounting a volume or initializing: kubectl describe pod {pod.name}"
+            )
+            return Cause("PodPending", message, pod.name)
+    return None

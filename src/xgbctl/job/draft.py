@@ -1,0 +1,98 @@
+"""A plan in the making: the inputs of one pass, and what the policies have decided so far."""
+
+import copy
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from xgbctl.job.children import Child, Pod
+from xgbctl.job.contract import Delete, Event, Observed, Plan
+from xgbctl.job.names import Kind
+from xgbctl.job.ranks import Rank, ranks
+from xgbctl.job.spec import Job, RunPolicy
+from xgbctl.job.status import Attempt, Status
+
+
+class Member(NamedTuple):
+    """A rank that has yet to finish in the current attempt, and its pod."""
+
+    rank: Rank
+    pod: Pod | None
+
+
+class Draft:
+    def __init__(self, job: Job, policy: RunPolicy, observed: Observed, now: datetime) -> None:
+        self.job = job
+        self.name = job.metadata.name
+        self.policy = policy
+        self.observed = observed
+        self.now = now
+        # Kubernetes' own times have whole seconds.
+        self.timestamp = now.replace(microsecond=0)
+        self.status = _copy(job.status)
+        self.plan = Plan()
+        self.pods = {pod.name: pod for pod in observed.pods if self.owns(pod)}
+        self.services = {s.name: s for s in observed.services if self.owns(s)}
+        group = observed.pod_group
+        self.pod_group = group if group and self.owns(group) else None
+
+    def owns(self, child: Child) -> bool:
+        return child.owner_uid == self.job.metadata.uid
+
+    @property
+    def live_attempt(self) -> Attempt | None:
+        attempt = self.status.attempt
+        return attempt if attempt and attempt.end_time is None else None
+
+    def members(self, attempt: Attempt) -> list[Member]:
+        finished = set(attempt.finished_ranks)
+        pods = {name: pod for name, pod in self.pods.items() if belongs(pod, attempt)}
+        return [
+            Member(rank, pods.get(rank.name))
+            for rank in ranks(self.name, attempt.workers)
+            if rank.number not in finished
+        ]
+
+    def delete(self, kind: Kind, children: Iterable[Child]) -> None:
+        self.plan.deletes += (
+            Delete(kind, child.name, child.metadata.uid) for child in children if not child.deleting
+        )
+
+    def warn(self, reason: str, message: str) -> None:
+        self.plan.events.append(Event("Warning", reason, message))
+
+    def has_elapsed(self, seconds: float, since: datetime) -> bool:
+        """Whether that time has come. If not, the job is woken when it does."""
+        remaining = seconds - (self.now - since).total_seconds()
+        if remaining > 0 and (self.plan.wake_after is None or remaining < self.plan.wake_after):
+            self.plan.wake_after = remaining
+        return remaining <= 0
+
+    def finish(self) -> Plan:
+        plan, before = self.plan, self.job.status
+        if self.status != before:
+            plan.status = self.status
+            plan.status_can_wait = (
+                not (plan.deletes or plan.patches or plan.creates)
+                # Kueue waits for a suspended job's counts before it releases the quota.
+                and not self.policy.suspend
+                and _without_counts(self.status) == _without_counts(before)
+            )
+        return plan
+
+
+def belongs(pod: Pod, attempt: Attempt) -> bool:
+    """A pod with no number was made by another controller, for the attempt that we took over."""
+    return pod.attempt in (attempt.number, 0)
+
+
+def _copy(status: Status) -> Status:
+    """The policies set fields of the status and its attempt, and replace what lies deeper."""
+    return msgspec.structs.replace(status, attempt=copy.copy(status.attempt))
+
+
+def _without_counts(status: Status) -> Status:
+    attempt = status.attempt and msgspec.structs.replace(status.attempt, finished_ranks=[])
+    return msgspec.structs.replace(status, replica_statuses={}, ready="", attempt=attempt)

@@ -1,0 +1,133 @@
+"""How pods fail, and which of several failures came first.
+
+When one rank dies, its peers exit within milliseconds, with errors that look like their own.
+Kubelets report all this in any order and to the whole second, so time alone cannot tell.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from xgbctl.job import names
+from xgbctl.job.children import ContainerStatus, Pod
+from xgbctl.job.ranks import Rank
+from xgbctl.job.spec import RestartPolicy
+from xgbctl.job.status import Cause
+
+# How long after a peer's exit the report of the real failure may still arrive.
+ECHO_SECONDS = 3
+_SIGKILL, _SIGTERM = 137, 143
+
+
+class Manner(Enum):
+    DISRUPTED = auto()  # Deleted, drained or preempted: no fault of the job's.
+    KILLED = auto()  # By a signal that no peer's death brings about.
+    CRASHED = auto()  # By another signal, or before the program could exit at all.
+    EXITED = auto()  # With a code below 128.
+
+
+class Failure(NamedTuple):
+    rank: Rank
+    manner: Manner
+    cause: Cause
+    # The program left a termination message.
+    explained: bool = False
+
+    @property
+    def from_outside(self) -> bool:
+        return self.manner in (Manner.DISRUPTED, Manner.KILLED)
+
+
+def missing(rank: Rank) -> Failure:
+    return Failure(rank, Manner.DISRUPTED, _cause(rank, "PodDeleted", "was deleted"))
+
+
+def of_pod(rank: Rank, pod: Pod) -> Failure | None:
+    target = pod.condition("DisruptionTarget", "True")
+    # The condition alone may be withdrawn again, if the eviction does not go through.
+    if target and (pod.deleting or pod.stopped or (pod.main and pod.main.state.terminated)):
+        cause = _cause(rank, target.reason or "DisruptionTarget", "was disrupted", target.message)
+        return Failure(rank, Manner.DISRUPTED, cause)
+    if pod.deleting:
+        return missing(rank)
+    return _of_failed_pod(rank, pod) if pod.failed else None
+
+
+def _of_failed_pod(rank: Rank, pod: Pod) -> Failure:
+    main = pod.main
+    statuses = (main, *pod.status.init_container_statuses, *pod.status.container_statuses)
+    container = next((status for status in statuses if status and status.exit_code), None)
+    failure = of_container(rank, container) if container else None
+    if failure and not (main and main.last_exit):
+        failure = failure._replace(manner=Manner.CRASHED)  # The program never ran.
+    if failure and not pod.status.reason:
+        return failure
+    # The kubelet ended or rejected the pod, and knows better why than any exit code.
+    cause = _cause(rank, pod.status.reason or "PodFailed", "failed", pod.status.message)
+    if failure:
+        cause.exit_code, cause.time = failure.cause.exit_code, failure.cause.time
+    if pod.status.reason == "Evicted":
+        return Failure(rank, Manner.KILLED, cause)
+    return Failure(rank, failure.manner if failure else Manner.CRASHED, cause)
+
+
+def of_container(rank: Rank, container: ContainerStatus) -> Failure:
+    ended = container.last_exit
+    if ended is None:
+        return Failure(rank, Manner.CRASHED, _cause(rank, "ContainerRestarted", "was restarted"))
+    how = "ran out of memory and exited" if ended.reason == "OOMKilled" else "exited"
+    where = "" if container.name == names.CONTAINER else f" in container {container.name}"
+    what = f"{how} with code {ended.exit_code}{where}"
+    cause = _cause(rank, ended.reason or "Error", what, ended.message)
+    cause.exit_code, cause.time = ended.exit_code, ended.finished_at
+    return Failure(rank, _manner(ended.exit_code), cause, explained=bool(ended.message))
+
+
+def restarts(pod: Pod, container: ContainerStatus) -> int:
+    """The container's restarts, including one that the kubelet has yet to make."""
+    if pod.spec.restart_policy == RestartPolicy.NEVER:
+        return 0
+    ended = container.last_exit
+    always = pod.spec.restart_policy == RestartPolicy.ALWAYS and container is pod.main
+    due = ended is not None and not container.state.running and (always or ended.exit_code != 0)
+    return container.restart_count + due
+
+
+def first(failures: Sequence[Failure], now: datetime, *, suspect: str, waiting: bool) -> Failure:
+    """The failure that caused the others.
+
+    `suspect` is the pod that was seen to fail first, and settles a tie. While we are `waiting`
+    for a better explanation, any failure from outside is one.
+    """
+
+    def order(failure: Failure) -> tuple[datetime, bool, bool, bool, int]:
+        return (
+            failure.cause.time or now,
+            failure.manner is Manner.CRASHED,
+            not failure.explained,
+            failure.rank.name != suspect,
+            failure.rank.number,
+        )
+
+    earliest = min(failures, key=order)
+
+    def explains(failure: Failure) -> bool:
+        if waiting or failure.cause.time is None:
+            return True
+        return (failure.cause.time - (earliest.cause.time or now)).total_seconds() <= ECHO_SECONDS
+
+    outside = [failure for failure in failures if failure.from_outside and explains(failure)]
+    return min(outside, key=lambda f: (f.manner is Manner.KILLED, order(f)), default=earliest)
+
+
+def _manner(exit_code: int) -> Manner:
+    if exit_code in (_SIGKILL, _SIGTERM):
+        return Manner.KILLED
+    return Manner.CRASHED if exit_code >= 128 else Manner.EXITED
+
+
+def _cause(rank: Rank, reason: str, what: str, detail: str = "") -> Cause:
+    subject = f"Pod {rank.name} (rank {rank.number}) {what}"
+    message = f"{subject}: {detail.strip()}" if detail.strip() else f"{subject}."
+    return Cause(reason, message, rank.name, rank.number)

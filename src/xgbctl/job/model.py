@@ -1,0 +1,14 @@
+"""What the types of this package share."""
+
+import msgspec
+
+
+class Model(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """Part of an API object. Decoding skips what is not declared, which keeps the cache small."""
+
+
+class Identity(Model):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""

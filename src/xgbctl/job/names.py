@@ -1,0 +1,36 @@
+"""The names that other programs rely on. All but the attempt annotation are Kubeflow's."""
+
+from enum import StrEnum
+
+GROUP = "kubeflow.org"
+VERSION = "v1"
+API_VERSION = f"{GROUP}/{VERSION}"
+PLURAL = "xgboostjobs"
+
+CONTROLLER = "xgboostjob-controller"
+MANAGED_BY_OPERATOR = "kubeflow.org/training-operator"
+MANAGED_BY_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+
+CONTAINER = "xgboost"
+PORT_NAME = "xgboostjob-port"
+DEFAULT_PORT = 9999
+
+OPERATOR_LABEL = "training.kubeflow.org/operator-name"
+JOB_LABEL = "training.kubeflow.org/job-name"
+REPLICA_TYPE_LABEL = "training.kubeflow.org/replica-type"
+REPLICA_INDEX_LABEL = "training.kubeflow.org/replica-index"
+JOB_ROLE_LABEL = "training.kubeflow.org/job-role"
+ATTEMPT_ANNOTATION = "xgbctl.io/attempt"
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Kind(StrEnum):
+    JOB = "XGBoostJob"
+    POD = "Pod"
+    SERVICE = "Service"
+    POD_GROUP = "PodGroup"
+
+
+class Role(StrEnum):
+    MASTER = "Master"
+    WORKER = "Worker"

@@ -1,0 +1,84 @@
+"""Makes the children match a live attempt: what is missing is created, what is surplus deleted."""
+
+from xgbctl.job import diagnosis, gang
+from xgbctl.job.blueprints import Blueprints
+from xgbctl.job.children import Child
+from xgbctl.job.draft import Draft, belongs
+from xgbctl.job.gang import GangScheduler
+from xgbctl.job.names import Kind
+from xgbctl.job.ranks import Rank, ranks
+from xgbctl.job.spec import Spec
+from xgbctl.job.status import Attempt, Cause
+
+
+def provide(
+    draft: Draft, spec: Spec, attempt: Attempt, scheduler: GangScheduler | None
+) -> Cause | None:
+    """Returns what keeps the children from being created, if anything does."""
+    everyone = ranks(draft.name, attempt.workers)
+    wanted = {rank.name for rank in everyone}
+    draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in wanted))
+    strays = [p for name, p in draft.pods.items() if name not in wanted or not belongs(p, attempt)]
+    if strays:
+        draft.delete(Kind.POD, strays)
+        draft.plan.needs_fresh_view = any(not pod.deleting for pod in strays)
+        return diagnosis.stuck_stopping(draft)
+    if not draft.has_elapsed(0, attempt.start_time):
+        return None
+
+    podless = [] if attempt.running else [r for r, pod in draft.members(attempt) if pod is None]
+    serviceless = [rank for rank in everyone if rank.name not in draft.services]
+    if taken := _taken_name(draft, podless, serviceless):
+        return taken
+    if scheduler:
+        group, group_spec = draft.pod_group, gang.wanted_spec(draft, spec, scheduler)
+        if group is None:
+            blueprints = Blueprints(draft.job, spec, scheduler)
+            draft.plan.creates.append(blueprints.pod_group(scheduler, group_spec))
+            return draft.observed.refusal
+        gang.update(draft, group, group_spec)
+        if podless and not scheduler.admitted(group):
+            return gang.why_not_admitted(draft, group)
+    if not (podless or serviceless):
+        return None
+
+    blueprints = Blueprints(draft.job, spec, scheduler)
+    draft.plan.creates += (blueprints.pod(rank, attempt.number) for rank in podless)
+    draft.plan.creates += (blueprints.service(rank) for rank in serviceless)
+    return draft.observed.refusal
+
+
+def name_taken(kind: Kind, name: str) -> Cause:
+    message = (
+        f"{kind} {name} exists and is not this job's. The job goes on once that {kind} is deleted."
+    )
+    return Cause("NameTaken", message, name if kind is Kind.POD else "")
+
+
+def warn_of_overrides(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
+    for role, replica in spec.xgb_replica_specs.items():
+        pod = replica.pod_spec()
+        if pod.restart_policy:
+            message = f"The {role} template's restartPolicy is overridden by that of its replica."
+            draft.warn("SetPodTemplateRestartPolicy", message)
+        if scheduler and pod.scheduler_name not in ("", scheduler.name):
+            message = (
+                f"The {role} template names scheduler {pod.scheduler_name}, "
+                f"so {scheduler.name} will not place its pods as a gang."
+            )
+            draft.warn("SetPodTemplateSchedulerName", message)
+
+
+def _taken_name(draft: Draft, podless: list[Rank], serviceless: list[Rank]) -> Cause | None:
+    """We adopt nothing, and start nothing beside a stranger that our ranks would dial."""
+    observed = draft.observed
+    holders: list[tuple[Kind, set[str], list[Child]]] = [
+        (Kind.POD, {rank.name for rank in podless}, list(observed.pods)),
+        (Kind.SERVICE, {rank.name for rank in serviceless}, list(observed.services)),
+        (Kind.POD_GROUP, {draft.name}, [observed.pod_group] if observed.pod_group else []),
+    ]
+    for kind, needed, children in holders:
+        for child in children:
+            if child.name in needed and not draft.owns(child):
+                return name_taken(kind, child.name)
+    return None

@@ -1,0 +1,46 @@
+"""Jobs that each hold part of a ResourceQuota would wait for one another for ever.
+
+So a job that is short of quota while another one is too gives back what it has, and stays away
+for longer than the other takes to try again. Each job has its own timing, so they fall out of step.
+"""
+
+import zlib
+
+from xgbctl.job import attempts, conditions
+from xgbctl.job.draft import Draft
+from xgbctl.job.spec import Job
+from xgbctl.job.status import Attempt, Cause
+
+REASON = "ExceededQuota"
+# The longest wait before a refused create is tried again.
+MAX_RETRY_SECONDS = 8
+_HOLD_SECONDS = 5
+
+
+def is_waiting(job: Job) -> bool:
+    cause = job.status.cause
+    return cause is not None and cause.reason == REASON and not conditions.outcome(job.status)
+
+
+def yield_if_contended(draft: Draft, attempt: Attempt) -> None:
+    refusal = draft.observed.refusal
+    if not (refusal and refusal.reason == REASON and draft.observed.quota_contended):
+        return
+    if attempt.running or not draft.pods:
+        return
+    if draft.has_elapsed(_HOLD_SECONDS * _spread(draft, attempt), attempt.start_time):
+        message = f"The job gave up its pods to let another one start: {refusal.message}"
+        attempts.end(draft, Cause(REASON, message))
+
+
+def has_yielded(draft: Draft) -> bool:
+    return bool(draft.status.history) and draft.status.history[-1].cause.reason == REASON
+
+
+def pause(draft: Draft, attempt: Attempt) -> float:
+    return (MAX_RETRY_SECONDS + 2) * _spread(draft, attempt) if has_yielded(draft) else 0
+
+
+def _spread(draft: Draft, attempt: Attempt) -> float:
+    """From 1 to 2: as good as random between jobs, yet the same on every pass."""
+    return 1 + zlib.crc32(f"{attempt.number}/{draft.job.metadata.uid}".encode()) / 2**32

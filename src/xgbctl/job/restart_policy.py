@@ -1,0 +1,125 @@
+"""`restartPolicy` and `backoffLimit`. No rank can rejoin a collective, so all restart together."""
+
+from xgbctl.job import attempts, conditions, failures
+from xgbctl.job.children import ContainerStatus, Pod
+from xgbctl.job.draft import Draft, Member
+from xgbctl.job.failures import Failure, Manner
+from xgbctl.job.spec import RestartPolicy, Spec
+from xgbctl.job.status import Attempt
+
+# Programs rely on the kubelet's restarts to outwait DNS and late peers. Once all have run
+# together for this long, we take the group to have formed.
+STARTUP_SECONDS = 60
+MAX_DELAY_SECONDS = 300
+
+
+def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
+    members = draft.members(attempt)
+    master = members[0].pod
+    if master and master.work_done and not master.stopped:
+        return  # Only its sidecars are left, and the master's success outweighs any worker.
+    if found := _failures(attempt, members):
+        _judge(draft, spec, attempt, found)
+        return
+    attempt.failure_seen_time = None
+    if not attempt.settled:
+        _follow_startup(draft, attempt, members)
+
+
+def retry_delay(retry: int) -> float:
+    """Seconds before retry number `retry`: 0, 1, 2, 4 and so on."""
+    return 0 if retry <= 1 else min(1 << min(retry - 2, 16), MAX_DELAY_SECONDS)
+
+
+def _failures(attempt: Attempt, members: list[Member]) -> list[Failure]:
+    found = []
+    for rank, pod in members:
+        if pod is None:
+            if attempt.running:
+                found.append(failures.missing(rank))
+        elif failure := failures.of_pod(rank, pod):
+            found.append(failure)
+        elif attempt.settled and pod.main:
+            during_startup = attempt.startup_restarts.get(str(rank.number), 0)
+            if failures.restarts(pod, pod.main) > during_startup:
+                found.append(failures.of_container(rank, pod.main))
+    # Until the group has run, a deleted pod is simply made again, unless it took others along.
+    deleted = {rank for rank, pod in members if pod and pod.deleting}
+    if not attempt.running and all(failure.rank in deleted for failure in found):
+        return []
+    return found
+
+
+def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> None:
+    seen = attempt.failure_seen_time
+    culprit = failures.first(
+        found,
+        draft.now,
+        suspect=draft.status.cause.pod if seen and draft.status.cause else "",
+        waiting=seen is not None and (draft.now - seen).total_seconds() <= failures.ECHO_SECONDS,
+    )
+    if culprit.rank.name not in draft.pods:
+        draft.plan.needs_fresh_view = True
+    role = culprit.rank.role
+    because = f"{sum(failure.rank.role is role for failure in found)} {role} replica(s) failed"
+    policy = spec.xgb_replica_specs[role].restart_policy
+    by_exit_code = policy == RestartPolicy.EXIT_CODE and culprit.manner is Manner.EXITED
+
+    if policy == RestartPolicy.NEVER or by_exit_code:
+        if _may_be_an_echo(draft, spec, attempt, culprit):
+            draft.status.cause = culprit.cause
+        else:
+            message = conditions.sentence(draft, f"is failed because {because}")
+            attempts.fail(draft, culprit.cause, message, "Warning" if by_exit_code else "Normal")
+    elif culprit.manner is Manner.DISRUPTED:
+        attempts.restart(draft, attempt, culprit.cause, because)
+    elif _spend_retries(draft, 1, culprit):
+        attempts.restart(draft, attempt, culprit.cause, because, retry_delay(draft.status.retries))
+
+
+def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: Failure) -> bool:
+    """Whether to wait: a failure that we would retry may be the cause, and not reported yet."""
+    policies = {replica.restart_policy for replica in spec.xgb_replica_specs.values()}
+    if culprit.from_outside or attempt.workers == 0 or policies == {RestartPolicy.NEVER}:
+        return False
+    attempt.failure_seen_time = attempt.failure_seen_time or draft.now
+    return not draft.has_elapsed(failures.ECHO_SECONDS, attempt.failure_seen_time)
+
+
+def _spend_retries(draft: Draft, count: int, culprit: Failure) -> bool:
+    """Fails the job, and returns False, if `backoffLimit` does not allow that many more."""
+    limit = draft.policy.backoff_limit
+    if limit is not None and draft.status.retries + count > limit:
+        message = f"Job {draft.name} has failed because it has reached the specified backoff limit"
+        attempts.fail(draft, culprit.cause, message)
+        return False
+    draft.status.retries += count
+    return True
+
+
+def _follow_startup(draft: Draft, attempt: Attempt, members: list[Member]) -> None:
+    """Count the kubelet's restarts. One crash fells every rank, so the worst one sets the count."""
+    pods = [(rank, pod) for rank, pod in members if pod and not pod.deleting]
+    if all(pod.spec.restart_policy == RestartPolicy.NEVER for _, pod in pods):
+        return
+    for rank, pod in pods:
+        for container in _own_containers(pod):
+            count = failures.restarts(pod, container)
+            excess = count - max(attempt.startup_restarts.values(), default=0) if count else 0
+            if excess > 0:
+                if not _spend_retries(draft, excess, failures.of_container(rank, container)):
+                    return
+                draft.status.restarts = (draft.status.restarts or 0) + excess
+            if count > attempt.startup_restarts.get(str(rank.number), 0):
+                attempt.startup_restarts = {**attempt.startup_restarts, str(rank.number): count}
+    running = [pod.main.state.running for _, pod in pods if pod.main]
+    starts = [state.started_at for state in running if state and state.started_at]
+    if len(starts) == len(members):
+        attempt.settled = draft.has_elapsed(STARTUP_SECONDS, max(starts))
+
+
+def _own_containers(pod: Pod) -> tuple[ContainerStatus, ...]:
+    """Init containers matter only until the program has started; later they are sidecars."""
+    if pod.main and pod.status.phase != "Pending":
+        return (pod.main,)
+    return pod.status.init_container_statuses

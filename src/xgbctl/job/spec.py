@@ -1,0 +1,164 @@
+"""The XGBoostJob as it is stored, its `spec`, and the defaults that are applied in memory only."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+from xgbctl.job import names
+from xgbctl.job.model import Identity, Model
+from xgbctl.job.names import Role
+from xgbctl.job.status import Status
+
+Json = dict[str, Any]
+Quantities = dict[str, str | int | float]
+
+
+class RestartPolicy(StrEnum):
+    NEVER = "Never"
+    ON_FAILURE = "OnFailure"
+    ALWAYS = "Always"
+    EXIT_CODE = "ExitCode"
+
+
+class CleanPodPolicy(StrEnum):
+    NONE = "None"
+    RUNNING = "Running"
+    ALL = "All"
+
+
+class JobMetadata(Identity):
+    generation: int = 0
+    annotations: dict[str, str] = {}
+    deletion_timestamp: datetime | None = None
+
+
+class Job(Model):
+    metadata: JobMetadata
+    # Left as JSON: that is compact, and a malformed spec then spoils only its own job's pass.
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+    status: Status = msgspec.field(default_factory=Status)
+
+    def __post_init__(self) -> None:
+        self.spec = self.spec.copy()  # A Raw is a view, and would pin the whole response.
+        self.metadata.annotations.pop(names.LAST_APPLIED_ANNOTATION, None)
+
+
+class SchedulingPolicy(Model):
+    min_available: int | None = None
+    min_resources: Quantities | None = None
+    queue: str = ""
+    priority_class: str = ""
+    schedule_timeout_seconds: int | None = None
+
+
+class RunPolicy(Model):
+    clean_pod_policy: str = ""
+    ttl_seconds_after_finished: int | None = None
+    active_deadline_seconds: int | None = None
+    backoff_limit: int | None = None
+    suspend: bool = False
+    managed_by: str = ""
+    scheduling_policy: SchedulingPolicy = msgspec.field(default_factory=SchedulingPolicy)
+
+
+class Port(Model):
+    container_port: int
+    name: str = ""
+    protocol: str = "TCP"
+
+
+class Resources(Model):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Container(Model):
+    name: str = ""
+    image: str = ""
+    ports: list[Port] = []
+    env: list[Json] = []
+    resources: Resources = msgspec.field(default_factory=Resources)
+    restart_policy: str = ""
+
+
+class PodSpec(Model):
+    """The parts of a pod template that we read. Pods are made from the untouched JSON."""
+
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    resources: Resources = msgspec.field(default_factory=Resources)
+    overhead: Quantities = {}
+    restart_policy: str = ""
+    scheduler_name: str = ""
+    priority_class_name: str = ""
+
+
+class TemplateMetadata(Model):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: list[str] = []
+
+
+class Template(Model):
+    metadata: TemplateMetadata = msgspec.field(default_factory=TemplateMetadata)
+    spec: Json = {}
+
+
+class ReplicaSpec(Model):
+    replicas: int | None = None
+    restart_policy: str = ""
+    template: Template = msgspec.field(default_factory=Template)
+
+    def pod_spec(self) -> PodSpec:
+        return msgspec.convert(self.template.spec, PodSpec)
+
+
+class Spec(Model):
+    xgb_replica_specs: dict[str, ReplicaSpec] = {}
+    run_policy: RunPolicy = msgspec.field(default_factory=RunPolicy)
+
+    def replicas(self, role: Role) -> int:
+        replica = self.xgb_replica_specs.get(role)
+        if replica is None:
+            return 0
+        return 1 if replica.replicas is None else replica.replicas
+
+    @property
+    def workers(self) -> int:
+        return self.replicas(Role.WORKER)
+
+
+class _PolicyOnly(Model):
+    run_policy: RunPolicy = msgspec.field(default_factory=RunPolicy)
+
+
+_SPEC = msgspec.json.Decoder(Spec)
+_POLICY_ONLY = msgspec.json.Decoder(_PolicyOnly)
+
+
+def read_run_policy(job: Job) -> RunPolicy:
+    """The run policy alone, which holds even for a job whose replicas are malformed."""
+    try:
+        policy = _POLICY_ONLY.decode(job.spec).run_policy
+    except msgspec.ValidationError:
+        return RunPolicy()  # The defaults delete nothing, and `read_spec` reports the error.
+    # Only a looser CRD stores a negative limit. Ignoring it is the reading that destroys nothing.
+    for limit in ("ttl_seconds_after_finished", "active_deadline_seconds", "backoff_limit"):
+        if (getattr(policy, limit) or 0) < 0:
+            setattr(policy, limit, None)
+    return policy
+
+
+def read_spec(job: Job) -> Spec:
+    """The spec with its replicas defaulted. Raises `msgspec.ValidationError` on a wrong type."""
+    spec = _SPEC.decode(job.spec)
+    for key in list(spec.xgb_replica_specs):
+        if key.capitalize() not in spec.xgb_replica_specs:
+            spec.xgb_replica_specs[key.capitalize()] = spec.xgb_replica_specs.pop(key)
+    for replica in spec.xgb_replica_specs.values():
+        replica.restart_policy = replica.restart_policy or RestartPolicy.NEVER
+        if replica.replicas is None:
+            replica.replicas = 1
+    return spec

@@ -1,0 +1,73 @@
+"""A job's `status`: Kubeflow's fields, then ours. It is all the memory that the operator has."""
+
+from datetime import datetime
+
+from xgbctl.job.model import Model
+
+
+class Condition(Model):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_update_time: datetime | None = None
+    last_transition_time: datetime | None = None
+
+
+class ReplicaStatus(Model):
+    active: int = 0
+    succeeded: int = 0
+    failed: int = 0
+
+
+class Cause(Model):
+    """Why a job waits, restarted or failed. `rank` is set only for the failure of a pod."""
+
+    reason: str
+    message: str
+    pod: str = ""
+    rank: int | None = None
+    exit_code: int | None = None
+    time: datetime | None = None
+
+
+class Attempt(Model):
+    """One generation of pods. It ends in the status first; only then are its pods deleted."""
+
+    number: int
+    workers: int
+    # In the future while a retry is held back.
+    start_time: datetime
+    # Every pod has run, so one that is missing was lost.
+    running: bool = False
+    # Start-up is over: from now on, a container's restart breaks the group.
+    settled: bool = False
+    finished_ranks: list[int] = []
+    # By rank, the container restarts that were left to the kubelet.
+    startup_restarts: dict[str, int] = {}
+    # When we first saw a failure that may yet prove to be the echo of another.
+    failure_seen_time: datetime | None = None
+    end_time: datetime | None = None
+    retry_time: datetime | None = None
+
+
+class PastAttempt(Model):
+    number: int
+    start_time: datetime
+    end_time: datetime
+    cause: Cause
+
+
+class Status(Model):
+    conditions: list[Condition] = []
+    replica_statuses: dict[str, ReplicaStatus] = {}
+    start_time: datetime | None = None
+    completion_time: datetime | None = None
+
+    ready: str = ""
+    restarts: int | None = None
+    # The restarts that count against `backoffLimit`.
+    retries: int = 0
+    cause: Cause | None = None
+    attempt: Attempt | None = None
+    history: list[PastAttempt] = []

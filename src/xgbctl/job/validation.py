@@ -1,0 +1,138 @@
+"""The rules for a job that a schema cannot express.
+
+Each is given twice, side by side: in CEL for the API server, and in Python for files and for jobs
+that were stored under a looser CRD. The tests hold the two to the same verdicts.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from xgbctl.job import names, quantities
+from xgbctl.job.names import Role
+from xgbctl.job.spec import Job, ReplicaSpec, RestartPolicy, Spec, read_spec
+
+# Each pod gets every worker's name in one variable, and Linux caps a variable at 128 KiB.
+MAX_WORKERS = 1024
+_DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+T = TypeVar("T")
+
+
+class Problem(NamedTuple):
+    field: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+class Named(NamedTuple):
+    name: str
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Rule(Generic[T]):
+    # Relative to what the rule is given.
+    field: str
+    message: str
+    cel: str
+    holds: Callable[[T], bool]
+
+
+_REPLICAS = "self.spec.xgbReplicaSpecs"
+_LAST_INDEX = (
+    f"('Worker' in {_REPLICAS} && has({_REPLICAS}['Worker'].replicas)"
+    f" ? {_REPLICAS}['Worker'].replicas - 1 : 0)"
+)
+
+JOB_RULES: list[Rule[Named]] = [
+    Rule(
+        ".metadata.name",
+        "the name must start with a lower-case letter and hold only a-z, 0-9 and '-', "
+        "because Services are named after it",
+        f"self.metadata.name.matches('{_DNS_LABEL}')",
+        lambda job: re.fullmatch(_DNS_LABEL, job.name) is not None,
+    ),
+    Rule(
+        ".metadata.name",
+        "the name is too long for the job's Services: shorten it to 54 characters "
+        "(53 past 10 workers, 52 past 100, 51 past 1000)",
+        f"size(self.metadata.name) <= 54 - [10, 100, 1000].filter(n, {_LAST_INDEX} >= n).size()",
+        lambda job: len(f"{job.name}-worker-{max(job.spec.workers - 1, 0)}") <= 63,
+    ),
+    Rule(
+        ".spec.xgbReplicaSpecs",
+        "the only replica types are Master and Worker, spelt so",
+        f"{_REPLICAS}.all(key, key in ['Master', 'Worker'])",
+        lambda job: set(job.spec.xgb_replica_specs) <= set(Role),
+    ),
+    Rule(
+        ".spec.xgbReplicaSpecs",
+        "a job needs a Master with 'replicas: 1'; add more ranks under Worker",
+        f"'Master' in {_REPLICAS} && has({_REPLICAS}['Master'].replicas)"
+        f" && {_REPLICAS}['Master'].replicas == 1",
+        lambda job: job.spec.xgb_replica_specs.get(Role.MASTER, ReplicaSpec()).replicas == 1,
+    ),
+]
+
+_HAS_SPEC = "has(self.template) && has(self.template.spec)"
+
+REPLICA_RULES: list[Rule[ReplicaSpec]] = [
+    Rule(
+        ".template.spec.containers",
+        f"name the container that trains '{names.CONTAINER}'",
+        f"{_HAS_SPEC} && self.template.spec.containers.exists(c, c.name == '{names.CONTAINER}')",
+        lambda replica: any(c.name == names.CONTAINER for c in replica.pod_spec().containers),
+    ),
+    Rule(
+        ".template.spec.containers",
+        "give every container an image",
+        f"!({_HAS_SPEC}) || self.template.spec.containers.all(c, has(c.image) && c.image != '')",
+        lambda replica: all(c.image for c in replica.pod_spec().containers),
+    ),
+]
+
+
+class InvalidJobError(Exception):
+    """No pods can be made from this job."""
+
+
+def broken_rules(name: str, spec: Spec) -> Iterator[Problem]:
+    for rule in JOB_RULES:
+        if not rule.holds(Named(name, spec)):
+            yield Problem(rule.field.lstrip("."), rule.message)
+    for key, replica in spec.xgb_replica_specs.items():
+        for replica_rule in REPLICA_RULES:
+            if not replica_rule.holds(replica):
+                field = f"spec.xgbReplicaSpecs.{key}{replica_rule.field}"
+                yield Problem(field, replica_rule.message)
+
+
+def runnable_spec(job: Job) -> Spec:
+    """The defaulted spec of a stored job, which may never have met our schema."""
+    try:
+        spec = read_spec(job)
+        problems = [*broken_rules(job.metadata.name, spec), *_schema_problems(spec)]
+    except (msgspec.ValidationError, ValueError) as error:
+        raise InvalidJobError(f"spec: {error}") from error
+    if problems:
+        raise InvalidJobError("; ".join(map(str, problems)))
+    return spec
+
+
+def _schema_problems(spec: Spec) -> Iterator[Problem]:
+    """What our schema refuses and a pass cannot do without."""
+    quantities.parse_all(spec.run_policy.scheduling_policy.min_resources or {})
+    if not 0 <= spec.workers <= MAX_WORKERS:
+        yield Problem("spec.xgbReplicaSpecs.Worker.replicas", f"use 0 to {MAX_WORKERS}")
+    for key, replica in spec.xgb_replica_specs.items():
+        if replica.restart_policy not in list(RestartPolicy):
+            field = f"spec.xgbReplicaSpecs.{key}.restartPolicy"
+            yield Problem(field, f"use one of {', '.join(RestartPolicy)}")
+        if not all(container.name for container in replica.pod_spec().containers):
+            yield Problem(f"spec.xgbReplicaSpecs.{key}.template", "give every container a name")
