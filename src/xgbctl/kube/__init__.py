@@ -1,0 +1,1 @@
+"""The wire to the API server: credentials, requests and retries, paged lists, watch streams."""

@@ -1,0 +1,37 @@
+"""Paged lists."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from xgbctl.kube.client import Client
+from xgbctl.kube.resources import Selection
+
+PAGE_SIZE = 500
+
+
+class _ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw]
+
+
+_PAGE = msgspec.json.Decoder(Page)
+
+
+async def pages(client: Client, selection: Selection) -> AsyncIterator[Page]:
+    """One snapshot, and the newest: no resource version is given, so none from the past is served.
+
+    Raises `ExpiredError` if the snapshot is compacted away between two pages.
+    """
+    query = selection.query | {"limit": str(PAGE_SIZE)}
+    while True:
+        page = _PAGE.decode(await client.get(selection.path, query))
+        yield page
+        if not page.metadata.continue_:
+            return
+        query["continue"] = page.metadata.continue_

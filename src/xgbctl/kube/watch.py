@@ -1,0 +1,64 @@
+"""Raw watch streams."""
+
+import random
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+import msgspec
+
+from xgbctl.kube.client import Client
+from xgbctl.kube.errors import UnreachableError, api_error
+from xgbctl.kube.resources import Selection
+
+# Bookmarks come every minute, and the server keeps 75 s of history. A connection that is silent
+# for this long is taken for dead while there is still time to resume without a list.
+SILENCE_SECONDS = 70
+# Ten times the largest object that the server accepts.
+MAX_LINE_BYTES = 32 << 20
+
+
+class WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_EVENT = msgspec.json.Decoder(WatchEvent)
+
+
+class LineSplitter:
+    """Reassembles lines from chunks. A last line with no newline was cut, and is never given."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        self._partial += rest
+        if len(self._partial) > MAX_LINE_BYTES:
+            raise UnreachableError(f"a watch event is larger than {MAX_LINE_BYTES >> 20} MiB")
+        return [line for line in lines if line]
+
+
+async def watch(client: Client, selection: Selection, version: str) -> AsyncIterator[WatchEvent]:
+    """Changes and bookmarks after `version`, until the server or silence ends the stream.
+
+    An error inside the stream is raised just as it would be from a response.
+    """
+    query = selection.query | {
+        "watch": "true",
+        "resourceVersion": version,
+        "allowWatchBookmarks": "true",
+        # Random, so that watches which began together do not all end together.
+        "timeoutSeconds": str(random.randint(300, 600)),
+    }
+    splitter = LineSplitter()
+    async with aclosing(client.stream(selection.path, query, SILENCE_SECONDS)) as chunks:
+        async for chunk in chunks:
+            for line in splitter.feed(chunk):
+                event = _EVENT.decode(line)
+                if event.type == "ERROR":
+                    raise api_error(500, event.object)
+                yield event
