@@ -1,0 +1,59 @@
+"""The objects that an informer has seen."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+
+class Metadata(Protocol):
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+
+
+class Object(Protocol):
+    @property
+    def metadata(self) -> Metadata: ...
+
+
+T = TypeVar("T", bound=Object)
+
+
+def key_of(item: Object) -> Key:
+    return Key(item.metadata.namespace, item.metadata.name)
+
+
+class Cache(Generic[T]):
+    """Its objects are shared: never edit one. `index` files each under a value, or under none."""
+
+    def __init__(self, index: Callable[[T], Hashable | None] = lambda _: None) -> None:
+        self._items: dict[Key, T] = {}
+        self._index_of = index
+        self._index: dict[Hashable, dict[Key, T]] = {}
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._items.values())
+
+    def get(self, key: Key) -> T | None:
+        return self._items.get(key)
+
+    def indexed(self, value: Hashable) -> list[T]:
+        return list(self._index.get(value, {}).values())
+
+    def put(self, key: Key, item: T | None) -> T | None:
+        """Stores an object, or with None removes it, and returns the one before."""
+        old = self._items.pop(key, None)
+        if old is not None and (value := self._index_of(old)) is not None:
+            del self._index[value][key]
+            if not self._index[value]:
+                del self._index[value]
+        if item is not None:
+            self._items[key] = item
+            if (value := self._index_of(item)) is not None:
+                self._index.setdefault(value, {})[key] = item
+        return old

@@ -1,0 +1,86 @@
+"""Workers that take keys from the queue. The one place where a pass's outcome is dealt with."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from xgbctl.controller import metrics
+from xgbctl.controller.cache import Key
+from xgbctl.controller.tasks import race
+from xgbctl.controller.workqueue import WorkQueue
+from xgbctl.errors import XgbctlError
+
+log = structlog.get_logger()
+
+# Returns the seconds after which the key needs another pass even if nothing changes, or None.
+Reconcile = Callable[[Key], Awaitable[float | None]]
+
+# Any pass can be cut short safely. This only spares the next leader some work.
+_DRAIN_SECONDS = 1
+
+
+class Controller:
+    def __init__(self, name: str, workers: int) -> None:
+        self._name = name
+        self._workers = workers
+        self._queue: WorkQueue[Key] = WorkQueue(name)
+        self._running = False
+        self._results = {
+            result: metrics.RECONCILES.labels(name, result)
+            for result in ("success", "requeue_after", "error")
+        }
+        self._errors = metrics.RECONCILE_ERRORS.labels(name)
+        self._panics = metrics.RECONCILE_PANICS.labels(name)
+        self._seconds = metrics.RECONCILE_SECONDS.labels(name)
+        self._active = metrics.ACTIVE_WORKERS.labels(name)
+        metrics.MAX_WORKERS.labels(name).set(workers)
+
+    def enqueue(self, key: Key) -> None:
+        """Does nothing on a standby, whose queue would otherwise grow with every job ever seen."""
+        if self._running:
+            self._queue.add(key)
+
+    async def run(self, reconcile: Reconcile, backlog: list[Key]) -> None:
+        self._running = True
+        for key in backlog:
+            self.enqueue(key)
+        try:
+            await race(*(self._work(reconcile) for _ in range(self._workers)))
+        finally:
+            self._running = False
+
+    async def _work(self, reconcile: Reconcile) -> None:
+        while True:
+            key = await self._queue.get()
+            current = asyncio.create_task(self._pass(reconcile, key))
+            try:
+                await asyncio.shield(current)
+            except asyncio.CancelledError:
+                await asyncio.wait([current], timeout=_DRAIN_SECONDS)
+                current.cancel()
+                await asyncio.wait([current])
+                raise
+
+    async def _pass(self, reconcile: Reconcile, key: Key) -> None:
+        structlog.contextvars.bind_contextvars(namespace=key.namespace, name=key.name)
+        self._queue.cancel_timer(key)  # This pass sets the next one.
+        try:
+            with self._active.track_inprogress(), self._seconds.time():
+                delay = await reconcile(key)
+        except Exception as error:
+            if isinstance(error, XgbctlError):
+                log.warning("reconcile failed", error=str(error))
+            else:
+                log.exception("reconcile crashed")
+                self._panics.inc()
+            self._errors.inc()
+            self._results["error"].inc()
+            self._queue.add_rate_limited(key)
+        else:
+            self._queue.forget(key)
+            self._results["success" if delay is None else "requeue_after"].inc()
+            if delay is not None:
+                self._queue.add_after(key, delay)
+        finally:
+            self._queue.done(key)

@@ -1,0 +1,42 @@
+"""Holds back an owner's next pass until the caches show the writes of its last one.
+
+Record a write before sending it, since its event may outrun its response. Some events never come,
+such as those of a pod that was created and deleted during a gap in the watch, so these expire.
+"""
+
+import asyncio
+from collections.abc import Hashable, Iterable
+
+# client-go waits 5 minutes because its names are generated and a repeat makes a second pod.
+# Our writes are all safe to repeat.
+EXPIRY_SECONDS = 30
+
+
+class Expectations:
+    """Owners are UIDs, so that a new object inherits nothing from an old one of the same name."""
+
+    def __init__(self) -> None:
+        self._clock = asyncio.get_running_loop().time
+        self._pending: dict[str, tuple[set[Hashable], float]] = {}
+
+    def expect(self, owner: str, writes: Iterable[Hashable]) -> None:
+        if expected := set(writes):
+            self._pending[owner] = expected, self._clock() + EXPIRY_SECONDS
+
+    def settle(self, owner: str, writes: Iterable[Hashable]) -> None:
+        """These were seen in a cache, or will never be."""
+        if entry := self._pending.get(owner):
+            entry[0].difference_update(writes)
+            if not entry[0]:
+                self.forget(owner)
+
+    def forget(self, owner: str) -> None:
+        self._pending.pop(owner, None)
+
+    def unmet_for(self, owner: str) -> float | None:
+        """Seconds until what is still expected expires; None if the pass may go ahead."""
+        entry = self._pending.get(owner)
+        if entry and (remaining := entry[1] - self._clock()) > 0:
+            return remaining
+        self.forget(owner)
+        return None

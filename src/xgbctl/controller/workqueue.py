@@ -1,0 +1,86 @@
+"""A rate-limited queue of keys.
+
+- Adds of a key that is waiting merge into one.
+- A key is with one worker at a time. Adds meanwhile cause exactly one more pass.
+- Of two delayed adds, the earlier wins.
+- Each failure of a key doubles its delay, until a success resets it.
+"""
+
+import asyncio
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from xgbctl.controller import metrics
+
+K = TypeVar("K", bound=Hashable)
+
+FIRST_RETRY_SECONDS = 0.005
+# client-go goes up to 1,000 s, which leaves jobs unattended long after an outage has ended.
+MAX_RETRY_SECONDS = 60
+# Longer delays come from the wall clock, which may drift from the loop's or be set.
+_MAX_DELAY_SECONDS = 3600
+
+
+class WorkQueue(Generic[K]):
+    def __init__(self, name: str) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._ready: asyncio.Queue[K] = asyncio.Queue()
+        # When each key that needs a pass was added, and when each key in a pass was taken.
+        self._dirty: dict[K, float] = {}
+        self._processing: dict[K, float] = {}
+        self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
+        self._retry_delays: dict[K, float] = {}
+
+        self._adds = metrics.ADDS.labels(name, name)
+        self._retries = metrics.RETRIES.labels(name, name)
+        self._queue_seconds = metrics.QUEUE_SECONDS.labels(name, name)
+        self._work_seconds = metrics.WORK_SECONDS.labels(name, name)
+        metrics.DEPTH.labels(name, name).set_function(self._ready.qsize)
+        metrics.UNFINISHED_SECONDS.labels(name, name).set_function(lambda: sum(self._ages()))
+        metrics.LONGEST_SECONDS.labels(name, name).set_function(lambda: max([0, *self._ages()]))
+
+    def add(self, key: K) -> None:
+        if key not in self._dirty:
+            self._adds.inc()
+            self._dirty[key] = self._loop.time()
+            if key not in self._processing:
+                self._ready.put_nowait(key)
+
+    def add_after(self, key: K, delay: float) -> None:
+        # A millisecond over, as some loops round timers down and we would wake just too soon.
+        delay = min(delay, _MAX_DELAY_SECONDS) + 0.001
+        due = self._loop.time() + delay
+        if key not in self._timers or due < self._timers[key][0]:
+            self.cancel_timer(key)
+            self._timers[key] = due, self._loop.call_later(delay, self._fire, key)
+
+    def add_rate_limited(self, key: K) -> None:
+        delay = self._retry_delays.get(key, FIRST_RETRY_SECONDS)
+        self._retry_delays[key] = min(2 * delay, MAX_RETRY_SECONDS)
+        self._retries.inc()
+        self.add_after(key, delay)
+
+    def forget(self, key: K) -> None:
+        self._retry_delays.pop(key, None)
+
+    def cancel_timer(self, key: K) -> None:
+        if timer := self._timers.pop(key, None):
+            timer[1].cancel()
+
+    async def get(self) -> K:
+        key = await self._ready.get()
+        self._processing[key] = now = self._loop.time()
+        self._queue_seconds.observe(now - self._dirty.pop(key))
+        return key
+
+    def done(self, key: K) -> None:
+        self._work_seconds.observe(self._loop.time() - self._processing.pop(key))
+        if key in self._dirty:
+            self._ready.put_nowait(key)
+
+    def _fire(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)
+
+    def _ages(self) -> list[float]:
+        return [self._loop.time() - taken for taken in self._processing.values()]
