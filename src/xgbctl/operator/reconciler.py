@@ -1,0 +1,158 @@
+"""One pass over one job: fetch it from the cache, short-circuit, plan, and carry the plan out."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+
+from xgbctl.controller.cache import Key, key_of
+from xgbctl.controller.events import Recorder
+from xgbctl.errors import XgbctlError
+from xgbctl.job import names, quota
+from xgbctl.job.children import Child
+from xgbctl.job.contract import Create, Observed, Plan
+from xgbctl.job.plan import plan
+from xgbctl.job.spec import Job
+from xgbctl.kube.client import Client
+from xgbctl.kube.errors import NotFoundError
+from xgbctl.kube.listing import pages
+from xgbctl.kube.resources import PODS, Selection
+from xgbctl.operator import metrics
+from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
+from xgbctl.operator.world import Notes, World, changed, created, deleted
+from xgbctl.operator.writer import RefusedError, Writer, in_parallel
+
+log = structlog.get_logger()
+
+# Pods start and end within moments of one another, and one write can tell of them all.
+_COUNTS_DELAY_SECONDS = 1
+_FIRST_CREATE_RETRY_SECONDS = 0.25
+_STALE_VIEW_RETRY_SECONDS = 1
+
+
+class Reconciler:
+    def __init__(
+        self,
+        world: World,
+        client: Client,
+        recorder: Recorder,
+        scope: Scope,
+        on_pruned: Callable[[], None],
+    ) -> None:
+        self._world = world
+        self._client = client
+        self._recorder = recorder
+        self._scope = scope
+        self._on_pruned = on_pruned
+        self._clock = asyncio.get_running_loop().time
+
+    async def reconcile(self, key: Key) -> float | None:
+        world = self._world
+        job = world.jobs.get(key)
+        if job is None or job.metadata.deletion_timestamp:
+            return None  # Garbage collection takes the children.
+        uid = job.metadata.uid
+        if (expiry := world.expectations.unmet_for(uid)) is not None:
+            return expiry
+
+        notes = world.notes.setdefault(uid, Notes())
+        observed = world.observe(job, notes)
+        planned = plan(job, observed, datetime.now(UTC), self._scope.scheduler)
+        waits = [planned.wake_after, self._defer_counts(planned, notes)]
+        waits.append(self._defer_creates(job, planned, notes))
+
+        writer = Writer(self._client, self._recorder, self._scope, job)
+        expected = _expected_writes(job, planned)
+        world.expectations.expect(uid, expected)
+        try:
+            if planned.needs_fresh_view and not await self._is_fresh(job, observed):
+                return _STALE_VIEW_RETRY_SECONDS
+            waits.append(await self._carry_out(job, planned, writer, notes))
+        finally:
+            world.expectations.settle(uid, expected - writer.landed)
+            if notes == Notes():
+                world.notes.pop(uid, None)
+        waits.append(world.expectations.unmet_for(uid))
+        return min((wait for wait in waits if wait is not None), default=None)
+
+    def _defer_counts(self, planned: Plan, notes: Notes) -> float | None:
+        if planned.status_can_wait:
+            notes.status_due = notes.status_due or self._clock() + _COUNTS_DELAY_SECONDS
+            if (remaining := notes.status_due - self._clock()) > 0:
+                planned.status = None
+                return remaining
+        notes.status_due = None
+        return None
+
+    def _defer_creates(self, job: Job, planned: Plan, notes: Notes) -> float | None:
+        """After a refusal, wait before trying again, unless the job has been edited."""
+        if not planned.creates:
+            notes.clear_refusal()
+        remaining = notes.retry_at - self._clock()
+        if remaining > 0 and notes.refused_generation == job.metadata.generation:
+            planned.creates = []
+            return remaining
+        return None
+
+    async def _is_fresh(self, job: Job, observed: Observed) -> bool:
+        """Whether the server has the same job, and the same pods, as the caches had."""
+        namespace, name = key_of(job)
+        try:
+            live = msgspec.json.decode(await self._client.get(JOBS.path(namespace, name)), type=Job)
+        except NotFoundError:
+            return False
+        selection = Selection(PODS, namespace, f"{OUR_CHILDREN},{names.JOB_LABEL}={name}")
+        live_pods = {
+            msgspec.json.decode(pod, type=Child).metadata.uid
+            async for page in pages(self._client, selection)
+            for pod in page.items
+        }
+        same_job = live.metadata.resource_version == job.metadata.resource_version
+        return same_job and live_pods == {pod.metadata.uid for pod in observed.pods}
+
+    async def _carry_out(
+        self, job: Job, planned: Plan, writer: Writer, notes: Notes
+    ) -> float | None:
+        if planned.status is not None:
+            stored = await writer.save(planned.status)
+            if stored is None:
+                return None
+            if stored.status.attempt != planned.status.attempt:
+                self._on_pruned()
+                raise XgbctlError("the API server did not keep the whole status; check the CRD")
+        for transition in planned.transitions:
+            metrics.count(transition, job.metadata.namespace)
+            cause = planned.status.cause if planned.status else None
+            log.info(f"job {transition}", **({"reason": cause.reason} if cause else {}))
+        for event in planned.events:
+            writer.announce(event)
+        await in_parallel(writer.delete, planned.deletes)
+        await in_parallel(writer.patch, planned.patches)
+        return await self._create(job, planned.creates, writer, notes) if planned.creates else None
+
+    async def _create(
+        self, job: Job, creates: list[Create], writer: Writer, notes: Notes
+    ) -> float | None:
+        try:
+            # After a refusal, one create goes ahead to see whether the rest stand a chance.
+            for batch in (creates[:1], creates[1:]) if notes.refusal else (creates,):
+                await in_parallel(writer.create, batch)
+        except RefusedError as refused:
+            delay = max(_FIRST_CREATE_RETRY_SECONDS, 2 * notes.retry_delay)
+            notes.retry_delay = min(delay, quota.MAX_RETRY_SECONDS)
+            notes.retry_at = self._clock() + notes.retry_delay
+            notes.refusal, notes.refused_generation = refused.cause, job.metadata.generation
+            return 0  # The next pass puts it in the status.
+        notes.clear_refusal()
+        return None
+
+
+def _expected_writes(job: Job, planned: Plan) -> set[Hashable]:
+    return {
+        *([changed(job.metadata.uid)] if planned.status is not None else []),
+        *(deleted(delete.uid) for delete in planned.deletes),
+        *(changed(patch.uid) for patch in planned.patches),
+        *(created(create.kind, create.name) for create in planned.creates),
+    }

@@ -1,0 +1,148 @@
+"""The writes of one pass. Each is safe to repeat, and none can touch another's object."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import TypeVar
+
+import msgspec
+import structlog
+
+from xgbctl.controller.events import Recorder, Subject
+from xgbctl.job import names, provisioning, quota
+from xgbctl.job.children import Child
+from xgbctl.job.contract import Create, Delete, Event, Patch
+from xgbctl.job.names import Kind
+from xgbctl.job.spec import Job
+from xgbctl.job.status import Cause, Status
+from xgbctl.kube.client import Client
+from xgbctl.kube.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
+from xgbctl.operator import metrics
+from xgbctl.operator.scope import JOBS, Scope
+from xgbctl.operator.world import changed, created, deleted
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+# One job's share of the requests in flight. It also bounds the creates that one refusal dooms.
+WINDOW = 16
+
+
+class RefusedError(Exception):
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(cause.message)
+        self.cause = cause
+
+
+class Writer:
+    def __init__(self, client: Client, recorder: Recorder, scope: Scope, job: Job) -> None:
+        self._client = client
+        self._recorder = recorder
+        self._scope = scope
+        self._job = job.metadata
+        # The writes that the caches are certain to show.
+        self.landed: set[Hashable] = set()
+
+    async def save(self, status: Status) -> Job | None:
+        """Returns the job as it was stored, or None if ours was outdated."""
+        job = self._job
+        body = {
+            "apiVersion": names.API_VERSION,
+            "kind": Kind.JOB.value,
+            # `/status` ignores the rest of an object, so the spec need not travel.
+            "metadata": {"name": job.name, "uid": job.uid, "resourceVersion": job.resource_version},
+            "status": status,
+        }
+        try:
+            reply = await self._client.put(f"{JOBS.path(job.namespace, job.name)}/status", body)
+        except (ConflictError, NotFoundError):
+            self.landed.add(changed(job.uid))  # Another's write, which we must see just the same.
+            return None
+        stored = msgspec.json.decode(reply, type=Job)
+        if stored.metadata.resource_version != job.resource_version:
+            self.landed.add(changed(job.uid))
+        return stored
+
+    def announce(self, event: Event) -> None:
+        job = self._job
+        subject = Subject(names.API_VERSION, Kind.JOB.value, job.namespace, job.name, job.uid)
+        self._recorder.record(subject, event.type, event.reason, event.message)
+
+    async def delete(self, delete: Delete) -> None:
+        what = "Job" if delete.kind is Kind.JOB else delete.kind
+        try:
+            await self._client.delete(self._path(delete.kind, delete.name), delete.uid)
+        except (NotFoundError, ConflictError):
+            return
+        except ApiError as error:
+            self.announce(Event("Warning", f"FailedDelete{what}", f"Error deleting: {error}"))
+            raise
+        self.landed.add(deleted(delete.uid))
+        if delete.kind is Kind.JOB:
+            self.announce(Event("Normal", "SuccessfulDeleteJob", f"Deleted job: {delete.name}"))
+            metrics.count(metrics.DELETED, self._job.namespace)
+
+    async def patch(self, patch: Patch) -> None:
+        # A UID cannot be changed, so this one makes the patch fail on any other object.
+        body = patch.body | {"metadata": {"uid": patch.uid}}
+        try:
+            await self._client.merge_patch(self._path(patch.kind, patch.name), body)
+        except (NotFoundError, ConflictError):
+            return
+        self.landed.add(changed(patch.uid))
+
+    async def create(self, create: Create) -> None:
+        """Raises `RefusedError` for what the job's owner should hear of."""
+        try:
+            await self._client.post(self._path(create.kind), create.body)
+        except AlreadyExistsError:
+            if not await self._is_ours(create):
+                raise self._refused(
+                    create, provisioning.name_taken(create.kind, create.name)
+                ) from None
+        except ConflictError:
+            raise  # Two creates raced for a quota's counter. That passes by itself.
+        except ApiError as error:
+            reason = (
+                quota.REASON if "exceeded quota" in str(error) else f"FailedCreate{create.kind}"
+            )
+            pod = create.name if create.kind is Kind.POD else ""
+            raise self._refused(create, Cause(reason, str(error), pod)) from error
+        self.landed.add(created(create.kind, create.name))
+
+    async def _is_ours(self, create: Create) -> bool:
+        """Whether an earlier try made it, and our watches, which select by label, will show it."""
+        reply = await self._client.get(self._path(create.kind, create.name))
+        holder = msgspec.json.decode(reply, type=Child)
+        labels = holder.metadata.labels
+        visible = (labels.operator, labels.job) == (names.CONTROLLER, self._job.name)
+        return holder.owner_uid == self._job.uid and (visible or create.kind is Kind.POD_GROUP)
+
+    def _refused(self, create: Create, cause: Cause) -> RefusedError:
+        self.announce(
+            Event("Warning", f"FailedCreate{create.kind}", f"Error creating: {cause.message}")
+        )
+        return RefusedError(cause)
+
+    def _path(self, kind: Kind, name: str = "") -> str:
+        return self._scope.resource(kind).path(self._job.namespace, name)
+
+
+async def in_parallel(write: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+    """After an error no more are begun. Once all have ended, the earliest item's is raised."""
+    pending = enumerate(items)
+    errors: dict[int, Exception] = {}
+
+    async def lane() -> None:
+        for position, item in pending:
+            try:
+                await write(item)
+            except Exception as error:
+                errors[position] = error
+            if errors:
+                return
+
+    if items:
+        await asyncio.gather(*(lane() for _ in items[:WINDOW]))
+    if errors:
+        raise errors[min(errors)]
