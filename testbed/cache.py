@@ -4,19 +4,34 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xgbctl"
 
 
 @contextmanager
-def locked(name: str) -> Iterator[None]:
-    """Keep other processes out of the block. The kernel frees the lock if its holder dies."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as file:
+def hold(path: Path) -> Iterator[None]:
+    """Lock a file against other processes. The kernel frees the lock if its holder dies."""
+    with path.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def locked(name: str) -> AbstractContextManager[None]:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    return hold(CACHE / f"{name}.lock")
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:

@@ -5,6 +5,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -19,6 +20,11 @@ Argument = str | Path
 # Becomes the server, and leaves behind a shell that kills the process group once standard input
 # closes, as it does however the parent dies. PR_SET_PDEATHSIG would tie the server to a thread.
 LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null'
+
+
+def announce(step: str) -> None:
+    """Say what is about to take a while."""
+    print(step, file=sys.stderr, flush=True)
 
 
 def run(
@@ -63,13 +69,13 @@ def free_ports(count: int) -> list[int]:
 
 
 class Server:
-    """A background program that logs to a file and never outlives this process."""
+    """A background program that logs to a file and, unless detached, dies with this process."""
 
-    def __init__(self, command: Sequence[Argument], log: Path) -> None:
+    def __init__(self, command: Sequence[Argument], log: Path, *, detached: bool = False) -> None:
         self.log = log
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                ["sh", "-c", LIFELINE, "sh", *command],
+                command if detached else ["sh", "-c", LIFELINE, "sh", *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -1,5 +1,9 @@
-"""Pinned programs from conda-forge, installed on first use with no root and no conda."""
+"""Pinned programs from conda-forge, installed on first use with no root and no conda.
 
+`python -m testbed.programs NAME` prints one's path, and needs no library but py-rattler.
+"""
+
+import argparse
 import asyncio
 import functools
 import sys
@@ -11,6 +15,7 @@ from rattler import exceptions
 
 from testbed.cache import CACHE, cached
 from testbed.errors import SetupError
+from testbed.processes import announce
 
 KUBERNETES_VERSION = "1.34.3"
 
@@ -42,7 +47,7 @@ def path(program: str) -> Path:
 
 def install(packages: list[str], folder: Path, *, runs_at: Path | None = None) -> None:
     """Install into `folder`. `runs_at` is where an image will have that folder."""
-    print(f"Installing {', '.join(packages)} from conda-forge", file=sys.stderr)
+    announce(f"Installing {', '.join(packages)} from conda-forge")
     # On a thread of its own, because the caller may already be inside an event loop.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _install(packages, folder, runs_at)).result()
@@ -65,3 +70,12 @@ async def _install(packages: list[str], folder: Path, runs_at: Path | None) -> N
         )
     except (exceptions.GatewayError, exceptions.InstallerError, exceptions.SolverError) as error:
         raise SetupError(f"cannot install {', '.join(packages)}: {error}") from error
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m testbed.programs")
+    parser.add_argument("program", choices=PACKAGES)
+    try:
+        print(path(parser.parse_args().program))
+    except SetupError as error:
+        sys.exit(f"testbed: {error}")

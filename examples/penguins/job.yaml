@@ -1,0 +1,24 @@
+# Three pods train one model that tells penguin species apart.
+# The script's path is the same in the trainer image as in the repository's root.
+apiVersion: kubeflow.org/v1
+kind: XGBoostJob
+metadata:
+  name: penguins
+spec:
+  runPolicy:
+    backoffLimit: 3
+  xgbReplicaSpecs:
+    Master:
+      replicas: 1
+      restartPolicy: ExitCode
+      template: &pod
+        spec:
+          containers:
+            - name: xgboost
+              image: xgbctl-trainer:0.1.0
+              imagePullPolicy: IfNotPresent
+              command: [python, examples/penguins/train.py]
+    Worker:
+      replicas: 2
+      restartPolicy: ExitCode
+      template: *pod

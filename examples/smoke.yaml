@@ -1,0 +1,23 @@
+# Proves an install: three pods find each other, and check a broadcast and an allreduce.
+apiVersion: kubeflow.org/v1
+kind: XGBoostJob
+metadata:
+  name: smoke
+spec:
+  runPolicy:
+    backoffLimit: 3
+  xgbReplicaSpecs:
+    Master:
+      replicas: 1
+      restartPolicy: ExitCode
+      template: &pod
+        spec:
+          containers:
+            - name: xgboost
+              image: xgbctl-trainer:0.1.0
+              imagePullPolicy: IfNotPresent
+              command: [xgbctl, smoke]
+    Worker:
+      replicas: 2
+      restartPolicy: ExitCode
+      template: *pod
