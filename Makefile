@@ -1,0 +1,74 @@
+# Every target sets up what it needs, given Python 3.11 or later. docs/development.md has more.
+
+PYTHON ?= python3
+BOOTSTRAP := .cache/bootstrap
+UV := $(BOOTSTRAP)/bin/uv
+
+# One environment for each line of XGBoost: 3.2 is the last release for Python 3.11.
+VENV := .venv
+VENV_3_13 := .venv-3.13
+XGBOOST_TESTS := $(wildcard tests/runtime tests/training tests/local)
+
+# $(call in,VENV) runs the rest of the line with that environment activated.
+in = PATH="$(CURDIR)/$(1)/bin:$$PATH"
+# $(call locked,PACKAGE) prints that package's entry in the lock file, with its hashes.
+locked = sed -n '/^$(1)==/,/via/p' requirements.lock
+
+export UV_SYSTEM_CERTS := 1
+
+.PHONY: help test lint format e2e demo images lock manifests clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+
+test: lint $(VENV)/.installed $(VENV_3_13)/.installed ## Lint, and run the tests that need no nodes
+	$(call in,$(VENV)) pytest
+	$(call in,$(VENV_3_13)) pytest $(XGBOOST_TESTS)
+
+lint: $(VENV)/.installed ## Check style, types, the direction of imports and the workflow
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy --package xgbctl --package testbed
+	$(VENV)/bin/lint-imports
+	"$$($(VENV)/bin/python -m testbed.programs actionlint)" .github/workflows/*.yaml
+
+format: $(VENV)/.installed ## Format the code and sort its imports
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+e2e: $(VENV)/.installed ## Test the images and manifests on a cluster; CLUSTER=dev reuses one
+	XGBCTL_TEST_CLUSTER=$(CLUSTER) $(call in,$(VENV)) pytest tests/e2e
+
+demo: $(VENV)/.installed ## Train a model on a temporary cluster
+	@$(call in,$(VENV)) python -m testbed demo
+
+images: $(VENV)/.installed ## Build the operator and trainer images
+	$(VENV)/bin/python -m testbed build
+
+lock: | $(UV) ## Bring requirements.lock in line with pyproject.toml
+	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+		--custom-compile-command 'make lock' pyproject.toml --group dev -o requirements.lock
+
+manifests: $(VENV)/.installed ## Regenerate the generated files in manifests/
+	$(VENV)/bin/python -m testbed.generate
+
+clean: ## Remove the environments and caches in this folder
+	rm -rf $(VENV) $(VENV_3_13) .cache .hypothesis .*_cache dist
+	find . -name __pycache__ -type d -prune -exec rm -rf {} +
+
+# Just enough to make the environments: uv, and py-rattler to fetch a missing Python.
+$(UV):
+	$(PYTHON) -m venv $(BOOTSTRAP)
+	{ $(call locked,uv); $(call locked,py-rattler); } > $(BOOTSTRAP)/requirements.txt
+	$(BOOTSTRAP)/bin/python -m pip install --quiet -r $(BOOTSTRAP)/requirements.txt
+
+$(VENV)/.installed: INTERPRETER := python3.11
+$(VENV_3_13)/.installed: INTERPRETER := python3.13
+%/.installed: pyproject.toml requirements.lock | $(UV)
+	@test -x $*/bin/python || { \
+		python=$$($(INTERPRETER) -c 'import sys; print(sys.executable)' 2>/dev/null \
+			|| $(BOOTSTRAP)/bin/python -m testbed.programs $(INTERPRETER)) \
+		&& $(UV) venv --quiet --clear --python "$$python" $*; }
+	$(UV) pip install --quiet --python $* --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python $* --no-deps --editable .
+	@touch $@
