@@ -1,0 +1,39 @@
+"""The test bed's own promises, on which tests of other images and of node loss rely."""
+
+from tests.e2e.pods import LIGHTGBM, run_pod, start_pod
+
+LISTEN = """
+    import socket, time
+    with socket.create_server(("", 8000)):
+        time.sleep(600)
+"""
+DIAL = """
+    import socket
+    try:
+        socket.create_connection(("{}", 8000), timeout=5).close()
+    except OSError:
+        print("unreachable")
+    else:
+        print("reachable")
+"""
+
+
+def test_an_image_can_be_built_on_the_trainer(cluster, kubectl):
+    cluster.load(LIGHTGBM)
+
+    script = "import lightgbm, xgbctl; print(lightgbm.Booster.__name__)"
+    assert run_pod(kubectl, "extra", script, image=LIGHTGBM) == "Booster\n"
+
+
+def test_a_node_can_be_cut_off_and_healed(cluster, kubectl):
+    near, far = cluster.nodes
+    start_pod(kubectl, "server", LISTEN, nodeName=far, terminationGracePeriodSeconds=0)
+    kubectl("wait", "pod/server", "--for=condition=Ready", "--timeout=120s")
+    dial = DIAL.format(kubectl.get("pod/server")["status"]["podIP"])
+
+    cluster.cut(far)
+    try:
+        assert run_pod(kubectl, "while-cut", dial, nodeName=near) == "unreachable\n"
+    finally:
+        cluster.heal(far)
+    assert run_pod(kubectl, "once-healed", dial, nodeName=near) == "reachable\n"
