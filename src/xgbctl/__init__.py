@@ -8,13 +8,17 @@ from xgbctl.errors import XgbctlError
 if TYPE_CHECKING:
     from xgbctl.runtime.communicator import collective
     from xgbctl.runtime.world import World
+    from xgbctl.training.boosting import train
+    from xgbctl.training.shard import Shard
 
-__all__ = ["World", "XgbctlError", "collective"]
+__all__ = ["Shard", "World", "XgbctlError", "collective", "train"]
 
 # Imported on first use, because the operator shares this package and runs without XGBoost.
 _HOMES = {
     "World": "xgbctl.runtime.world",
     "collective": "xgbctl.runtime.communicator",
+    "Shard": "xgbctl.training.shard",
+    "train": "xgbctl.training.boosting",
 }
 
 

@@ -1,0 +1,195 @@
+"""The loop: observe the processes, ask `plan`, carry it out, and wait for something to happen.
+
+Guaranteed: when `run_job` returns or raises, every process group that it started has been killed.
+It must run on the main thread, which is where signals arrive.
+"""
+
+import contextlib
+import itertools
+import math
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from xgbctl.errors import XgbctlError
+from xgbctl.job import conditions, names
+from xgbctl.job.children import Child
+from xgbctl.job.conditions import State
+from xgbctl.job.contract import Create, Observed, Plan
+from xgbctl.job.names import Kind
+from xgbctl.job.plan import plan
+from xgbctl.job.spec import Job, Json, read_run_policy, read_spec
+from xgbctl.local.process import PodProcess
+from xgbctl.local.program import LOOPBACK, literal, not_honoured, program_of
+from xgbctl.local.waiting import Waiter
+
+# Someone is waiting at a terminal. A second Ctrl-C ends even this.
+_INTERRUPTED_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_status: int
+    # If the job failed: what its status says, and what the rank at fault said itself.
+    cause: str = ""
+    termination_message: str = ""
+
+
+def run_job(manifest: Json) -> Outcome:
+    """Run a valid job, with merged logs, and tell of its progress on standard error."""
+    job = _job_from(manifest)
+    policy = read_run_policy(job)
+    if policy.suspend or policy.managed_by not in ("", names.MANAGED_BY_OPERATOR):
+        field = "suspend" if policy.suspend else "managedBy"
+        raise XgbctlError(f"the job would never start: remove spec.runPolicy.{field}")
+    for role, replica in read_spec(job).xgb_replica_specs.items():
+        if replica.replicas:
+            _tell(f"{role}: not honoured on this machine: {', '.join(not_honoured(replica))}")
+    if "schedulingPolicy" in manifest["spec"].get("runPolicy", {}):
+        _tell("not honoured on this machine: runPolicy.schedulingPolicy")
+    return _launch(job, _tell, merge_logs=True)
+
+
+def run_ranks(name: str, command: list[str], count: int) -> Outcome:
+    """Run `command` as that many ranks, which write straight to our own output."""
+    container = {"name": names.CONTAINER, "image": "none", "command": list(map(literal, command))}
+    template = {"spec": {"containers": [container]}}
+    replicas = {
+        "Master": {"replicas": 1, "template": template},
+        "Worker": {"replicas": count - 1, "template": template},
+    }
+    job = _job_from({"metadata": {"name": name}, "spec": {"xgbReplicaSpecs": replicas}})
+    return _launch(job, lambda _: None, merge_logs=False)
+
+
+def _job_from(manifest: Json) -> Job:
+    given = manifest["metadata"]
+    name = given.get("name") or f"{given['generateName']}local"
+    metadata = {"name": name, "namespace": given.get("namespace", "default"), "uid": "local"}
+    # An exported job has a status, which is not this run's.
+    return msgspec.json.decode(
+        msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=Job
+    )
+
+
+def _tell(message: str) -> None:
+    print(f"xgbctl: {message}", file=sys.stderr, flush=True)
+
+
+def _launch(job: Job, tell: Callable[[str], None], merge_logs: bool) -> Outcome:
+    with (
+        tempfile.TemporaryDirectory(prefix="xgbctl-") as folder,
+        Waiter() as waiter,
+        contextlib.closing(_Launcher(job, Path(folder), waiter, tell, merge_logs)) as launcher,
+    ):
+        return launcher.run()
+
+
+class _Launcher:
+    def __init__(
+        self, job: Job, folder: Path, waiter: Waiter, tell: Callable[[str], None], merge_logs: bool
+    ) -> None:
+        self._job = job
+        self._message_paths = (folder / str(number) for number in itertools.count())
+        self._waiter = waiter
+        self._tell = tell
+        self._merge_logs = merge_logs
+        self._processes: dict[str, PodProcess] = {}
+        self._services: dict[str, Child] = {}
+        self._ports: dict[int, int] = {}
+        self._messages: dict[str, str] = {}
+
+    def run(self) -> Outcome:
+        while not (self._waiter.interrupts or conditions.outcome(self._job.status)):
+            self._step()
+        if not self._waiter.interrupts:
+            self._step()  # Applies cleanPodPolicy, and stops the survivors of a failure.
+        self._wind_down()
+        if self._waiter.interrupts:
+            return Outcome(128 + self._waiter.interrupts[0])
+        if conditions.outcome(self._job.status) is State.SUCCEEDED:
+            return Outcome(0)
+        cause = self._job.status.cause
+        assert cause
+        return Outcome(1, cause.message, self._messages.get(cause.pod, ""))
+
+    def close(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+
+    def _step(self) -> None:
+        self._update()
+        pods = [process.pod for process in self._processes.values()]
+        decided = plan(self._job, Observed(pods, list(self._services.values())), datetime.now(UTC))
+        self._carry_out(decided)
+        changed = decided.status or decided.creates or decided.deletes
+        if not (changed or conditions.outcome(self._job.status)):
+            self._wait(math.inf if decided.wake_after is None else decided.wake_after)
+
+    def _carry_out(self, decided: Plan) -> None:
+        self._job.status = decided.status or self._job.status
+        for event in decided.events:
+            self._tell(event.message)
+        for delete in decided.deletes:
+            if delete.kind is Kind.SERVICE:
+                del self._services[delete.name]
+            elif delete.kind is Kind.POD:
+                self._processes[delete.name].pod.metadata.deletion_timestamp = datetime.now(UTC)
+                self._processes[delete.name].stop()
+        for patch in decided.patches:
+            self._processes[patch.name].stop(after=patch.body["spec"]["activeDeadlineSeconds"])
+        for create in decided.creates:
+            self._create(create)
+
+    def _create(self, create: Create) -> None:
+        if create.kind is Kind.SERVICE:
+            self._services[create.name] = msgspec.convert(create.body, Child)
+            return
+        assert self._job.status.attempt
+        # The job's own port may be another job's here, and XGBoost's tracker cannot reuse one.
+        port = self._ports.setdefault(self._job.status.attempt.number, _free_port())
+        program = program_of(create.body, port)
+        process = PodProcess(create.body, program, next(self._message_paths), self._merge_logs)
+        self._processes[create.name] = process
+        if process.output:
+            name = create.name.removeprefix(f"{self._job.metadata.name}-")
+            self._waiter.relay(process.output, f"[{name}] ")
+
+    def _update(self) -> None:
+        for name, process in list(self._processes.items()):
+            process.update()
+            self._messages[name] = process.message
+            if process.pod.deleting and process.pod.stopped:
+                del self._processes[name]
+        # A rank's last words come before the news of its end.
+        self._waiter.relay_pending()
+
+    def _wait(self, seconds: float) -> None:
+        times = [process.next_signal_time for process in self._processes.values()]
+        self._waiter.wait(min(seconds, min(times, default=math.inf) - time.monotonic()))
+
+    def _wind_down(self) -> None:
+        """A cluster would leave a finished job's workers running. We give them a while."""
+        while True:
+            self._update()
+            running = [process for process in self._processes.values() if not process.pod.stopped]
+            if not running or len(self._waiter.interrupts) > 1:
+                return
+            for process in running:
+                if self._waiter.interrupts:
+                    process.stop(longest_grace=_INTERRUPTED_GRACE_SECONDS)
+                else:
+                    process.stop(after=process.grace_seconds)
+            self._wait(math.inf)
+
+
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])

@@ -1,0 +1,115 @@
+"""From a pod's manifest to a command line and an environment, and what is lost on the way."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from xgbctl.errors import XgbctlError
+from xgbctl.job import names
+from xgbctl.job.spec import Json, ReplicaSpec, RestartPolicy
+from xgbctl.protocol import variables
+
+LOOPBACK = "127.0.0.1"
+
+_HONOURED_IN_POD = {"containers", "restartPolicy", "terminationGracePeriodSeconds"}
+# Nothing is pulled, and nothing stands between the processes' ports.
+_HONOURED_IN_CONTAINER = {
+    "name",
+    "command",
+    "args",
+    "env",
+    "workingDir",
+    "ports",
+    "imagePullPolicy",
+}
+_DEFAULT_GRACE_SECONDS = 30
+_METADATA_FIELD = re.compile(r"metadata\.(?:(name|namespace)|(labels|annotations)\['(.+)'\])")
+
+
+@dataclass(frozen=True)
+class Program:
+    arguments: list[str]
+    environment: dict[str, str]
+    folder: str | None
+    grace_seconds: float
+
+
+def program_of(pod: Json, master_port: int) -> Program:
+    container = _main_container(pod["spec"])
+    values: dict[str, str] = {}
+    for variable in container.get("env", ()):
+        name = variable["name"]
+        if name in (variables.MASTER_ADDR, variables.WORKER_ADDRS):
+            values[name] = re.sub("[^,]+", LOOPBACK, variable.get("value", ""))
+        elif name == variables.MASTER_PORT:
+            values[name] = str(master_port)
+        elif "valueFrom" not in variable:
+            values[name] = _expand(variable.get("value", ""), values)
+        elif field := _metadata_field(variable):
+            metadata = pod["metadata"]
+            values[name] = metadata[field[1]] if field[1] else metadata[field[2]].get(field[3], "")
+    words = [
+        _expand(word, values)
+        for word in (*container.get("command", ()), *container.get("args", ()))
+    ]
+    if not container.get("command"):
+        if "xgbctl" not in container["image"]:
+            raise XgbctlError(
+                f"container {names.CONTAINER} has no command, and the entry point of "
+                f"{container['image']} cannot be known here: write it out as `command`"
+            )
+        words.insert(0, "xgbctl")
+    # "python" and "xgbctl" are those that run us, even if their environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    return Program(
+        words,
+        os.environ | {"PATH": path} | values,
+        _local_folder(container),
+        pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS),
+    )
+
+
+def not_honoured(replica: ReplicaSpec) -> Iterator[str]:
+    spec = replica.template.spec
+    container = _main_container(spec)
+    yield from (name for name in container if name not in _HONOURED_IN_CONTAINER)
+    if container.get("workingDir") and not _local_folder(container):
+        yield f"workingDir {container['workingDir']}"
+    for variable in container.get("env", ()):
+        if "valueFrom" in variable and not _metadata_field(variable):
+            yield f"env {variable['name']}"
+    yield from (
+        f"container {other['name']}" for other in spec["containers"] if other is not container
+    )
+    yield from (name for name in spec if name not in _HONOURED_IN_POD)
+    if replica.restart_policy == RestartPolicy.ALWAYS:
+        yield "restartPolicy Always (taken as OnFailure)"
+
+
+def literal(word: str) -> str:
+    """`word` as a manifest must spell it, so that nothing in it is expanded."""
+    return word.replace("$", "$$")
+
+
+def _expand(text: str, values: dict[str, str]) -> str:
+    """As the kubelet does: $(NAME) if NAME is set, and $$ for $."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[1] is None else values.get(m[1], m[0]), text
+    )
+
+
+def _main_container(spec: Json) -> Json:
+    containers: list[Json] = spec["containers"]
+    return next(container for container in containers if container["name"] == names.CONTAINER)
+
+
+def _metadata_field(variable: Json) -> re.Match[str] | None:
+    return _METADATA_FIELD.fullmatch(variable["valueFrom"].get("fieldRef", {}).get("fieldPath", ""))
+
+
+def _local_folder(container: Json) -> str | None:
+    folder = container.get("workingDir")
+    return folder if folder and Path(folder).is_dir() else None

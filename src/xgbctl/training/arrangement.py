@@ -1,0 +1,85 @@
+"""Which rows go together: in a group, on a rank, and in the validation set."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xgbctl.runtime.world import World
+from xgbctl.training.columns import Array
+
+_ROWS_PER_MESSAGE = 2**15
+
+
+def held_out(ordinals: Array, fraction: float, seed: int) -> Array:
+    """Whether each row or group is for validation, going by its place in the table alone."""
+    # SplitMix64 gives the n-th number of a random sequence without the ones before it.
+    origin = np.random.SeedSequence(seed % 2**64).generate_state(1, np.uint64)
+    bits = origin + ordinals.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    chosen: Array = (bits ^ (bits >> np.uint64(31))) / 2**64 < fraction
+    return chosen
+
+
+def gather_groups(world: World, rows: pa.Table, column: str) -> tuple[pa.Table, Array]:
+    """Bring each group's rows together on one rank, and number the groups as they first appear.
+
+    Ranks get runs of groups with equal numbers of rows. So if the table keeps its groups together,
+    only the rows at the ends of a rank's share move.
+    """
+    ids = rows[column].cast(pa.string()).combine_chunks().dictionary_encode()
+    sizes = np.bincount(ids.indices, minlength=len(ids.dictionary))
+    parts = world.gather(pack(pa.table({"id": ids.dictionary, "size": sizes})))
+    if world.rank == 0:
+        _number_groups(world, [unpack(part) for part in parts])
+    assigned = unpack(world.receive(0)).take(ids.indices)
+    # No column of the user's can have a longer name than the longest of them.
+    ordinal = max(rows.column_names, key=len) + "#"
+    rows = rows.append_column(ordinal, assigned["ordinal"])
+    rows = exchange(world, rows, np.asarray(assigned["owner"]))
+    ordinals = np.asarray(rows[ordinal])
+    if (np.diff(ordinals) < 0).any():
+        order = np.argsort(ordinals, kind="stable")
+        rows, ordinals = rows.take(order), ordinals[order]
+    return rows.drop_columns([ordinal]), ordinals
+
+
+def exchange(world: World, rows: pa.Table, owners: Array) -> pa.Table:
+    """Send each row to its owner. Those that arrive are in the order of the ranks they left."""
+    if world.size == 1:
+        return rows
+    for rank in range(world.size):
+        if rank != world.rank:
+            for batch in rows.filter(owners == rank).to_batches(_ROWS_PER_MESSAGE):
+                world.send(rank, pack(pa.table(batch)))
+            world.send(rank, b"")
+    parts = []
+    for rank in range(world.size):
+        if rank == world.rank:
+            parts.append(rows.filter(owners == rank))
+        else:
+            while message := world.receive(rank):
+                parts.append(unpack(message))
+    return pa.concat_tables(parts)
+
+
+def pack(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write(table)
+    return bytes(sink.getvalue())
+
+
+def unpack(message: bytes) -> pa.Table:
+    return pa.ipc.open_stream(message).read_all()
+
+
+def _number_groups(world: World, parts: list[pa.Table]) -> None:
+    whole = pa.concat_tables(parts)
+    ordinals = np.asarray(pc.dictionary_encode(whole["id"].combine_chunks()).indices)
+    sizes = np.bincount(ordinals, np.asarray(whole["size"]))
+    middles = np.cumsum(sizes) - sizes / 2
+    owners = (middles * world.size // sizes.sum()).astype(np.int32)
+    ends = np.cumsum([len(part) for part in parts])
+    for rank, own in enumerate(np.split(ordinals, ends[:-1])):
+        world.send(rank, pack(pa.table({"ordinal": own, "owner": owners[own]})))

@@ -1,0 +1,127 @@
+"""Putting the features' dictionaries into a model, and reading them back.
+
+Training sees only codes, because XGBoost cannot take a dictionary from a rank that has no rows.
+With the dictionaries added afterwards, a plain `xgboost.Booster` predicts on a data frame.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import xgboost
+
+from xgbctl.errors import XgbctlError
+from xgbctl.training.features import Feature
+
+XGBOOST_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
+
+_ATTRIBUTE = "xgbctl_renamed"
+# The section of XGBoost's JSON model that holds the dictionaries. There is no API that writes it.
+_SECTION = re.compile(rb'"cats":(\{"enc":\[.*?"sorted_idx":\[[^]]*\]\})')
+_INTEGER_TYPES = {
+    "int8": 9,
+    "uint8": 10,
+    "int16": 11,
+    "uint16": 12,
+    "int32": 13,
+    "uint32": 14,
+    "int64": 15,
+    "uint64": 16,
+}
+# XGBoost orders names by their bytes, taken as signed.
+_SIGNED_ORDER = bytes(byte ^ 0x80 for byte in range(256))
+
+
+class Renamed(msgspec.Struct):
+    """What the model holds under another name than the data's."""
+
+    # From the column's name to the model's.
+    features: dict[str, str] = {}
+    # Columns whose categories the model knows only by number: their place in this list.
+    categories: dict[str, list[str]] = {}
+
+
+def store_features(booster: xgboost.Booster, features: Sequence[Feature]) -> None:
+    renamed = Renamed({one.name: one.model_name for one in features if one.name != one.model_name})
+    stored = list(features)
+    for place, feature in enumerate(features):
+        # Before 3.4, XGBoost cuts a pandas frame's non-ASCII names short, and takes what is left
+        # for some other category. Given numbers in their place, it refuses such a frame instead.
+        if XGBOOST_VERSION < (3, 4) and not all(
+            map(str.isascii, names := feature.categories or [])
+        ):
+            renamed.categories[feature.name] = names
+            numbers = [str(code) for code in range(len(names))]
+            stored[place] = Feature(feature.name, feature.model_name, numbers, "int64")
+    if any(feature.categories for feature in features):
+        _replace_section(booster, stored)
+    changed = renamed.features or renamed.categories
+    booster.set_attr(**{_ATTRIBUTE: json.dumps(msgspec.to_builtins(renamed)) if changed else None})
+
+
+def strip_dictionaries(booster: xgboost.Booster) -> None:
+    """So that training can go on from this model, on codes."""
+    _replace_section(booster, [])
+
+
+def renamed_in(booster: xgboost.Booster) -> Renamed:
+    return msgspec.json.decode(booster.attr(_ATTRIBUTE) or "{}", type=Renamed)
+
+
+def features_of(booster: xgboost.Booster) -> list[Feature]:
+    renamed = renamed_in(booster)
+    names = {model_name: name for name, model_name in renamed.features.items()}
+    dictionaries = []
+    if "c" in (booster.feature_types or []):
+        dictionaries = json.loads(_find_section(bytes(booster.save_raw("json")))[1])["enc"]
+    features = []
+    for model_name, stored in itertools.zip_longest(booster.feature_names or [], dictionaries):
+        name = names.get(model_name, model_name)
+        if name in renamed.categories:
+            features.append(Feature(name, model_name, renamed.categories[name]))
+        elif stored and "type" in stored:
+            type = next(type for type, code in _INTEGER_TYPES.items() if code == stored["type"])
+            features.append(Feature(name, model_name, list(map(str, stored["values"])), type))
+        else:
+            data = np.array(stored["values"] if stored else [], np.int8).tobytes()
+            spans = itertools.pairwise(stored["offsets"] if stored else [])
+            features.append(
+                Feature(name, model_name, [data[a:b].decode() for a, b in spans] or None)
+            )
+    return features
+
+
+def _replace_section(booster: xgboost.Booster, features: Sequence[Feature]) -> None:
+    dictionaries: list[dict[str, Any]] = []
+    order: list[int] = []
+    segments = [0] if features else []
+    for feature in features:
+        keys: list[Any]
+        if feature.integer_type:
+            keys = [int(category) for category in feature.categories or []]
+            dictionaries.append({"type": _INTEGER_TYPES[feature.integer_type], "values": keys})
+        else:
+            names = [category.encode() for category in feature.categories or []]
+            keys = [name.translate(_SIGNED_ORDER) for name in names]
+            offsets = [0, *itertools.accumulate(map(len, names))] if names else []
+            values = np.frombuffer(b"".join(names), np.int8).tolist()
+            dictionaries.append({"offsets": offsets, "values": values})
+        order += sorted(range(len(keys)), key=keys.__getitem__)
+        segments.append(len(order))
+    section = {"enc": dictionaries, "feature_segments": segments, "sorted_idx": order}
+    model = bytes(booster.save_raw("json"))
+    start, stop = _find_section(model).span(1)
+    booster.load_model(bytearray(model[:start] + msgspec.json.encode(section) + model[stop:]))
+
+
+def _find_section(model: bytes) -> re.Match[bytes]:
+    found = _SECTION.search(model)
+    if not found:
+        raise XgbctlError(
+            f"XGBoost {xgboost.__version__} has no place for categories in this model"
+        )
+    return found

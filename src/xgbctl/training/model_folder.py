@@ -1,0 +1,103 @@
+"""The folder that `xgbctl train` writes and `xgbctl predict` reads.
+
+metrics.json arrives last and holds the model's hash. Without it, or with another hash, the folder
+is not a model.
+"""
+
+import hashlib
+import operator
+from typing import Any
+
+import msgspec
+
+from xgbctl.errors import XgbctlError
+from xgbctl.training import output
+from xgbctl.training.columns import Kind
+from xgbctl.training.model import Renamed
+from xgbctl.training.storage import Location, locate
+
+FORMAT_VERSION = 1
+MODEL, REPORT, METRICS = "model.ubj", "report.html", "metrics.json"
+
+
+class Metrics(msgspec.Struct, kw_only=True):
+    """metrics.json. A score that is undefined is null."""
+
+    format_version: int = FORMAT_VERSION
+    model_sha256: str
+    xgboost_version: str
+    data: str
+    label: str
+    objective: str
+    classes: list[Any] | None
+    rounds: int
+    rounds_trained: int
+    final: dict[str, dict[str, float | None]]
+    parameters: dict[str, Any]
+    rows: dict[str, int]
+    rows_per_rank: list[int]
+    threads: int
+    device: str
+    seconds: float
+    features: dict[str, Kind]
+    renamed: Renamed
+    importance: dict[str, dict[str, float]]
+    history: dict[str, dict[str, list[Any]]]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def check_output(folder: Location, overwrite: bool, allow_ephemeral: bool) -> None:
+    output.check_writable(folder / MODEL, allow_ephemeral)
+    if not overwrite:
+        _refuse_another_model(folder)
+
+
+def publish(folder: Location, files: dict[str, bytes], overwrite: bool) -> None:
+    if not overwrite:
+        _refuse_another_model(folder)
+    # An earlier model stays whole until all of the new one has been stored.
+    for name in (MODEL, REPORT, METRICS):
+        output.stage(folder / name, operator.methodcaller("write", files[name]))
+    output.remove(folder / METRICS)
+    for name in (MODEL, REPORT, METRICS):
+        output.commit(folder / name)
+
+
+def read_model(name: str) -> tuple[bytes, Metrics]:
+    folder = locate(name)
+    if folder.base_name == MODEL:
+        folder = folder.parent
+    if not (folder / METRICS).exists():
+        raise XgbctlError(f"{folder} holds no finished model of xgbctl train: it has no {METRICS}")
+    text = (folder / METRICS).read()
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version != FORMAT_VERSION:
+            raise XgbctlError(
+                f"{folder / METRICS} has format version {version}, "
+                f"and this xgbctl reads version {FORMAT_VERSION}"
+            )
+        metrics = msgspec.json.decode(text, type=Metrics)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise XgbctlError(f"{folder / METRICS} is not as xgbctl train wrote it: {error}") from None
+    model = (folder / MODEL).read()
+    if hashlib.sha256(model).hexdigest() != metrics.model_sha256:
+        raise XgbctlError(
+            f"{folder / MODEL} is damaged, or is not the model that {METRICS} describes"
+        )
+    return model, metrics
+
+
+def _refuse_another_model(folder: Location) -> None:
+    # What a run left when it was killed while publishing is nobody's model.
+    if output.staged(folder / METRICS).exists() and not (folder / METRICS).exists():
+        return
+    for name in (METRICS, MODEL, REPORT):
+        if (folder / name).exists():
+            raise XgbctlError(
+                f"{folder} already holds another run's {name}: "
+                "choose another --output, or give --overwrite"
+            )

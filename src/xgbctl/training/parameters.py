@@ -1,0 +1,140 @@
+"""XGBoost's parameters: checked, completed from all ranks' data, and the same on every rank."""
+
+import difflib
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import xgboost
+
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.world import World
+from xgbctl.training.columns import Array
+from xgbctl.training.devices import choose_device
+from xgbctl.training.features import Feature
+from xgbctl.training.shard import Shard
+
+Parameters: TypeAlias = dict[str, Any]
+
+CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
+_PER_RANK = ("nthread", "n_jobs", "device", "verbosity")
+_ALIASES = {
+    "learning_rate": "eta",
+    "min_split_loss": "gamma",
+    "reg_alpha": "alpha",
+    "reg_lambda": "lambda",
+    "random_state": "seed",
+    "n_jobs": "nthread",
+}
+# These start from a quantile of the labels, which XGBoost averages over the ranks.
+QUANTILE_OBJECTIVES = ("reg:quantileerror", "reg:absoluteerror")
+
+
+def objective_of(parameters: Mapping[str, Any]) -> str:
+    return str(parameters.get("objective") or "reg:squarederror")
+
+
+def metrics_of(parameters: Mapping[str, Any]) -> list[str]:
+    metrics = parameters.get("eval_metric") or []
+    return [metrics] if isinstance(metrics, str) else list(metrics)
+
+
+def require_same(world: World, settings: Mapping[str, Any]) -> None:
+    """Ranks with different settings would each end with a different model, and no error."""
+    own = {
+        name: json.dumps(value, sort_keys=True, default=lambda value: np.asarray(value).tolist())
+        for name, value in settings.items()
+        if name not in _PER_RANK
+    }
+    first, *others = world.allgather(own)
+    for rank, other in enumerate(others, start=1):
+        for name in sorted(first.keys() | other.keys()):
+            if first.get(name) != other.get(name):
+                raise XgbctlError(
+                    f"the ranks disagree on {name}: it is {first.get(name, 'not set')} on rank 0 "
+                    f"and {other.get(name, 'not set')} on rank {rank}"
+                )
+
+
+def complete(
+    world: World, given: Mapping[str, Any], shard: Shard, features: Sequence[Feature]
+) -> Parameters:
+    parameters = {name: value for name, value in given.items() if value is not None}
+    for alias, name in _ALIASES.items():
+        if alias in parameters and name in parameters:
+            raise XgbctlError(f"{name} and {alias} are the same parameter: give only one")
+    objective = objective_of(parameters)
+    if objective == "survival:cox" and world.size > 1:
+        raise XgbctlError("survival:cox compares each row with all others: train it on one rank")
+    if metrics := metrics_of(parameters):
+        parameters["eval_metric"] = metrics
+    if objective.startswith("multi:") and "num_class" not in parameters:
+        highest = float(np.nanmax(shard.label, initial=0))
+        parameters["num_class"] = int(max(world.allgather(highest))) + 1
+    if parameters.get("scale_pos_weight") == "auto":
+        parameters["scale_pos_weight"] = _negatives_per_positive(world, shard)
+    parameters["nthread"] = int(parameters.pop("n_jobs", parameters.get("nthread", world.threads)))
+    parameters["device"] = choose_device(world, parameters.get("device"))
+    # With this, a round's sampling depends on its number and not on the rounds before it.
+    parameters.setdefault("seed_per_iteration", True)
+    return parameters | _constraints_by_place(parameters, features)
+
+
+def check_names(parameters: Parameters) -> None:
+    """XGBoost only warns of a parameter that it does not know."""
+    probe = parameters | {"validate_parameters": True, "verbosity": 1, "num_feature": 1}
+    with xgboost.config_context(verbosity=1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = json.loads(xgboost.Booster(probe).save_config())
+    if config["learner"]["generic_param"]["device"] != parameters["device"]:
+        raise XgbctlError(f"XGBoost cannot use the GPU {parameters['device']}")
+    for warning in caught:
+        if unused := re.search(r'Parameters: \{ "([^"]*)".* are not used', str(warning.message)):
+            known = [*_parameter_names(config), "objective", "eval_metric", "booster"]
+            near = difflib.get_close_matches(unused[1], known, n=1, cutoff=0.75)
+            raise XgbctlError(
+                f"XGBoost has no parameter {unused[1]!r} for objective {objective_of(parameters)}"
+                + (f". Did you mean {near[0]!r}?" if near else "")
+            )
+
+
+def _parameter_names(config: Any) -> Iterator[str]:
+    for name, value in config.items():
+        if name.endswith("_param"):
+            yield from value
+        elif isinstance(value, dict):
+            yield from _parameter_names(value)
+
+
+def _negatives_per_positive(world: World, shard: Shard) -> float:
+    weight: Array = np.ones(len(shard.label)) if shard.weight is None else shard.weight
+    own = [float(weight[shard.label == label].sum(dtype=float)) for label in (0, 1)]
+    negatives, positives = np.sum(world.allgather(own), axis=0)
+    if not (negatives and positives):
+        raise XgbctlError("scale_pos_weight=auto needs labels of both 0 and 1")
+    return float(negatives / positives)
+
+
+def _constraints_by_place(parameters: Parameters, features: Sequence[Feature]) -> Parameters:
+    """Constraints name the data's columns, and the model may know those by other names."""
+    places = {feature.name: place for place, feature in enumerate(features)}
+
+    def place_of(column: str | int) -> int:
+        if isinstance(column, str) and column not in places:
+            raise XgbctlError(f"a constraint names {column!r}, which is not a feature")
+        return places[column] if isinstance(column, str) else column
+
+    monotone, interaction = (parameters.get(name) for name in CONSTRAINTS)
+    converted = {}
+    if isinstance(monotone, Mapping):
+        directions = {place_of(column): direction for column, direction in monotone.items()}
+        monotone = [directions.get(place, 0) for place in range(max(directions, default=0) + 1)]
+    if isinstance(monotone, list | tuple):
+        converted["monotone_constraints"] = f"({','.join(map(str, monotone))})"
+    if isinstance(interaction, list | tuple):
+        groups = [[place_of(column) for column in group] for group in interaction]
+        converted["interaction_constraints"] = json.dumps(groups)
+    return converted

@@ -1,0 +1,49 @@
+"""Parquet files."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from xgbctl.training.columns import kind_of
+from xgbctl.training.tables.file import Block, DataFile, open_listed
+from xgbctl.training.tables.listing import Listed
+
+MAGIC = b"PAR1"
+
+# These bound the memory of reading, however large the file's row groups are.
+_CELLS_PER_BATCH = 2**20
+_FEWEST_ROWS_PER_BATCH = 2**12
+_BYTES_PER_COLUMN = 2**20
+
+# The names alone must do where a tool has rewritten the file without pandas' metadata.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
+
+
+def describe(listed: Listed, source: pa.NativeFile) -> DataFile:
+    parquet = pyarrow.parquet.ParquetFile(source)
+    schema, footer = parquet.schema_arrow, parquet.metadata
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    return DataFile(
+        listed,
+        schema.names,
+        [name for name in schema.names if name in stored or _INDEX_NAME.fullmatch(name)],
+        [Block(footer.row_group(index).num_rows) for index in range(footer.num_row_groups)],
+        kinds={field.name: kind_of(field.type) for field in schema},
+    )
+
+
+def read(file: DataFile, blocks: range, columns: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The batches of those blocks, each with the number of the file's rows that it stands for."""
+    with open_listed(file.listed) as source:
+        parquet = pyarrow.parquet.ParquetFile(
+            source,
+            buffer_size=_BYTES_PER_COLUMN,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        rows = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // max(1, len(columns)))
+        threads = pa.cpu_count() > 1
+        for batch in parquet.iter_batches(rows, list(blocks), columns, use_threads=threads):
+            yield batch.num_rows, batch

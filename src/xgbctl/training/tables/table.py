@@ -1,0 +1,199 @@
+"""A table's files, its columns' kinds, and each rank's share of its rows."""
+
+import bisect
+import difflib
+import functools
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.world import World
+from xgbctl.training.columns import Kind, common_kind
+from xgbctl.training.storage import overlapped, resuming, retrying
+from xgbctl.training.tables import csv_file, parquet_file, text
+from xgbctl.training.tables.batch import Batch
+from xgbctl.training.tables.csv_records import Stretch
+from xgbctl.training.tables.file import DataFile, open_listed
+from xgbctl.training.tables.listing import Listed, list_files
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_SAMPLE_ROWS = 10_000
+# Formats that are text, and so could be mistaken for a CSV.
+_OTHER_FORMATS = {".json", ".jsonl", ".ndjson", ".html", ".xml", ".yaml", ".yml", ".md", ".py"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every method but `read` must be called by all ranks."""
+
+    world: World
+    source: str
+    files: list[DataFile]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def offered_columns(self) -> list[str]:
+        """Those that any file has, in the first file's order, less the stored indexes."""
+        index = {name for file in self.files for name in file.index_columns}
+        names = (name for file in self.files for name in [*file.columns, *file.listed.partition])
+        return [name for name in dict.fromkeys(names) if name not in index]
+
+    def require(self, columns: Iterable[str], role: str, everywhere: bool = True) -> None:
+        present = [{*file.columns, *file.partition} for file in self.files]
+        for column in columns:
+            has = [column in names for names in present]
+            if not any(has):
+                offered = self.offered_columns()
+                near = difflib.get_close_matches(column, offered, n=1)
+                listed = ", ".join(repr(name[:60]) for name in offered[:30])
+                raise XgbctlError(
+                    f"{self.source} has no column {column!r} ({role}). "
+                    + (f"Did you mean {near[0]!r}?" if near else f"It has {listed}")
+                )
+            if everywhere and not all(has):
+                raise XgbctlError(
+                    f"schemas disagree: column {column!r} is in {self.files[has.index(True)]} "
+                    f"but not in {self.files[has.index(False)]}"
+                )
+
+    def declared_kind(self, column: str) -> Kind | None:
+        """What the Parquet files say. None if the column is only ever text."""
+        kinds = {str(file): file.kinds[column] for file in self.files if column in file.kinds}
+        usable = {name: kind for name, kind in kinds.items() if kind}
+        if unusable := kinds.keys() - usable.keys():
+            raise XgbctlError(
+                f"{min(unusable)}: column {column!r} holds lists, structs or the like, which "
+                "XGBoost cannot use. Leave it out with --drop"
+            )
+        return common_kind(column, usable) if kinds else None
+
+    def require_kinds(self, kinds: dict[str, Kind]) -> None:
+        """Text is not checked here. It is parsed as the kind that is asked for."""
+        for column, kind in kinds.items():
+            declared = self.declared_kind(column) or kind
+            # pandas turns booleans into numbers as soon as one is missing.
+            if {kind, declared} != {"number", "boolean"}:
+                common_kind(column, {"the training data": kind, self.source: declared})
+
+    def kinds(self, columns: Collection[str]) -> dict[str, Kind]:
+        kinds: dict[str, Kind] = {}
+        for column in columns:
+            values = [file.partition[column] for file in self.files if column in file.partition]
+            kinds[column] = self.declared_kind(column) or (
+                text.infer(pa.array(values, pa.string())) if values else "empty"
+            )
+        in_csv = {column for file in self.files if file.dialect for column in file.columns}
+
+        def undecided() -> list[str]:
+            return [name for name in columns if kinds[name] == "empty" and name in in_csv]
+
+        # The top of the table decides, so that the number of ranks has no say.
+        if undecided():
+            top = range(min(self.rows, _SAMPLE_ROWS))
+            kinds |= self.world.decide(lambda: self._infer(undecided(), top))
+        if undecided():
+            found = self._infer(undecided(), self.share())
+            for later_ranks_first in reversed(self.world.allgather(found)):
+                kinds |= later_ranks_first
+        return kinds
+
+    def share(self) -> range:
+        return even_share(self.rows, self.world)
+
+    def read(self, columns: Collection[str], rows: range) -> Iterator[Batch]:
+        start = 0
+        for file in self.files:
+            wanted = range(max(rows.start - start, 0), min(rows.stop - start, file.rows))
+            if wanted:
+                stored = [column for column in file.columns if column in columns]
+                attempt = functools.partial(_read_file, file, stored, wanted)
+                for batch in resuming("read", file, attempt):
+                    self.world.check()
+                    yield batch
+            start += file.rows
+
+    def _infer(self, columns: list[str], rows: range) -> dict[str, Kind]:
+        kinds: dict[str, Kind] = {}
+        for batch in self.read(set(columns), rows):
+            for column in columns:
+                if column not in kinds and column not in batch.file.kinds:
+                    kind = text.infer(batch.stored(column).drop_null())
+                    if kind != "empty":
+                        kinds[column] = kind
+            if len(kinds) == len(columns):
+                break
+        return kinds
+
+
+def open_table(world: World, source: str) -> Table:
+    listed: list[Listed] = world.decide(lambda: list_files(source), list[Listed])
+    files = _spread(world, _describe, listed, DataFile)
+
+    ranges = [
+        (file, *ends) for file in files if file.dialect for ends in csv_file.scan_ranges(file)
+    ]
+    scans = _spread(world, _scan, ranges, list[Stretch])
+    stretches: dict[str, list[Stretch]] = defaultdict(list)
+    for (file, _, _), scanned in zip(ranges, scans, strict=True):
+        stretches[str(file)] += scanned
+    for file in files:
+        if file.dialect:
+            file.blocks = csv_file.blocks_from(file, stretches[str(file)])
+    # A file with no rows has no say in the schema: its writer may have had no types to go by.
+    return Table(world, source, [file for file in files if file.rows] or files[:1])
+
+
+def even_share(count: int, world: World) -> range:
+    return range(count * world.rank // world.size, count * (world.rank + 1) // world.size)
+
+
+def _spread(world: World, work: Callable[[T], R], items: Sequence[T], type: Any) -> list[R]:
+    """`map`, with each rank doing a part and every rank getting the whole."""
+    own = list(overlapped(work, (items[index] for index in even_share(len(items), world))))
+    return list(itertools.chain.from_iterable(world.allgather(own, list[type])))
+
+
+def _describe(listed: Listed) -> DataFile:
+    def attempt() -> DataFile:
+        suffixes = PurePosixPath(listed.name.lower()).suffixes
+        if _OTHER_FORMATS.intersection(suffixes[-2:]) and suffixes[-1] not in (".csv", ".parquet"):
+            raise XgbctlError(f"{listed.name} is neither Parquet nor CSV: leave it out with a glob")
+        with open_listed(listed) as source:
+            if suffixes[-1:] == [".parquet"] or source.read(4) == parquet_file.MAGIC:
+                return parquet_file.describe(listed, source)
+        return csv_file.describe(listed)
+
+    file = retrying("read", listed.name, attempt)
+    for name, count in Counter(file.columns).items():
+        if count > 1:
+            raise XgbctlError(f"{file} has {count} columns named {name!r}")
+    return file
+
+
+def _scan(task: tuple[DataFile, int, int | None]) -> list[Stretch]:
+    return retrying("read", task[0], lambda: csv_file.scan(*task))
+
+
+def _read_file(file: DataFile, columns: list[str], rows: range, done: int) -> Iterator[Batch]:
+    """The batches that hold `rows`, less the first `done` of them."""
+    starts = [0, *itertools.accumulate(block.rows for block in file.blocks)]
+    blocks = range(bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop))
+    start = starts[blocks.start]
+    for count, data in (csv_file if file.dialect else parquet_file).read(file, blocks, columns):
+        first, stop = max(rows.start - start, 0), min(rows.stop - start, data.num_rows)
+        if first < stop and (done := done - 1) < 0:
+            yield Batch(file, data.slice(first, stop - first), np.arange(first, stop) + start + 1)
+        start += count
+        if start >= rows.stop:
+            return

@@ -1,0 +1,169 @@
+"""`xgbctl train`: load the shards, call `xgbctl.train`, and publish the model."""
+
+import contextlib
+import hashlib
+import json
+import sys
+import time
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+import numpy as np
+import xgboost
+from xgboost.callback import TrainingCallback
+from xgboost.core import XGBoostError
+
+from xgbctl.runtime.world import World
+from xgbctl.training import model_folder, progress, report
+from xgbctl.training.boosting import Loader, train
+from xgbctl.training.evaluation import only_means_over_rows
+from xgbctl.training.loading import Loaded, load_shards
+from xgbctl.training.model import renamed_in
+from xgbctl.training.model_folder import Metrics
+from xgbctl.training.options import TrainOptions
+from xgbctl.training.parameters import Parameters, require_same
+from xgbctl.training.rounds import History
+from xgbctl.training.storage import locate
+
+_MOST_NAMES_SHOWN = 20
+
+
+class _Settings(TrainingCallback):
+    """Notes what `train` and XGBoost made of the parameters."""
+
+    def after_training(self, model: xgboost.Booster) -> xgboost.Booster:
+        self.learner = json.loads(model.save_config())["learner"]
+        return model
+
+
+def train_on_table(world: World, options: TrainOptions) -> None:
+    started = time.monotonic()
+    # Only rank 0 needs to reach the output.
+    folder = locate(options.output) if options.output and world.rank == 0 else None
+    if folder:
+        model_folder.check_output(folder, options.overwrite, options.allow_ephemeral_output)
+    not_shared = ("parameters", "output", "overwrite", "allow_ephemeral_output")
+    require_same(world, {k: v for k, v in vars(options).items() if k not in not_shared})
+    require_same(world, options.parameters)
+
+    loaded = load_shards(world, options)
+    rows = {name: world.allgather(shard.rows) for name, shard in loaded.shards.items()}
+    parameters = options.parameters | {"objective": loaded.task.objective}
+    if loaded.task.classes and loaded.task.objective.startswith("multi:"):
+        parameters["num_class"] = len(loaded.task.classes)
+    if world.rank == 0:
+        _introduce(loaded, rows)
+
+    settings = _Settings()
+    booster, history = _boost(world, options, parameters, loaded, settings)
+    if world.rank != 0:
+        return
+    model = bytes(booster.save_raw())
+    # A linear model does not count its rounds.
+    trained = max((len(scores) for one in history.values() for scores in one.values()), default=0)
+    kept = booster.best_iteration + 1 if options.early_stopping else options.rounds
+    if parameters.get("scale_pos_weight") == "auto":
+        loss = settings.learner["objective"]["reg_loss_param"]
+        parameters["scale_pos_weight"] = float(loss["scale_pos_weight"])
+    metrics = Metrics(
+        model_sha256=hashlib.sha256(model).hexdigest(),
+        xgboost_version=xgboost.__version__,
+        data=options.data,
+        label=options.label,
+        objective=loaded.task.objective,
+        classes=loaded.task.classes,
+        rounds=kept,
+        rounds_trained=trained or kept,
+        final={
+            name: {metric: scores[kept - 1] for metric, scores in one.items()}
+            for name, one in history.items()
+        },
+        parameters=parameters,
+        rows={name: sum(counts) for name, counts in rows.items()},
+        rows_per_rank=np.sum(list(rows.values()), axis=0).tolist(),
+        threads=int(settings.learner["generic_param"]["nthread"]),
+        device=settings.learner["generic_param"]["device"],
+        seconds=round(time.monotonic() - started, 3),
+        features=loaded.features,
+        renamed=renamed_in(booster),
+        importance=_importance(booster, list(loaded.features)),
+        history=history,
+    )
+    if folder:
+        files = {
+            model_folder.MODEL: model,
+            model_folder.REPORT: report.render(metrics).encode(errors="replace"),
+            model_folder.METRICS: msgspec.json.format(msgspec.json.encode(metrics)) + b"\n",
+        }
+        model_folder.publish(folder, files, options.overwrite)
+    _conclude(metrics, f"model in {folder}" if folder else "no --output, so nothing was saved")
+
+
+def _boost(
+    world: World, options: TrainOptions, parameters: Parameters, loaded: Loaded, settings: _Settings
+) -> tuple[xgboost.Booster, History]:
+    def loader(name: str) -> Loader:
+        # Handing the shard over lets `train` free it once its matrix is built.
+        return lambda _: loaded.shards.pop(name)
+
+    load = loader("train")
+    evals = [(load, "train")]
+    if "valid" in loaded.shards:
+        # An AUC of the training set would mean sorting all of it on rank 0, every round.
+        evals = evals if only_means_over_rows(parameters) else []
+        evals.append((loader("valid"), "valid"))
+    history: History = {}
+    with contextlib.ExitStack() as stack:
+        bars = []
+        if world.rank == 0 and sys.stdout.isatty():
+            bars.append(stack.enter_context(contextlib.closing(progress.Bar(options.rounds))))
+        booster = train(
+            parameters,
+            load,
+            options.rounds,
+            evals=evals,
+            early_stopping_rounds=options.early_stopping,
+            evals_result=history,
+            verbose_eval=not bars,
+            callbacks=[settings, *bars],
+        )
+    return booster, history
+
+
+def _importance(booster: xgboost.Booster, names: list[str]) -> dict[str, dict[str, float]]:
+    importance = {}
+    for measure in ("total_gain", "gain", "weight", "cover"):
+        # Linear models, and trees with several outputs, have only weights.
+        with contextlib.suppress(XGBoostError):
+            scores: dict[str, Any] = booster.get_score(importance_type=measure)
+            importance[measure] = {
+                name: float(np.abs(scores.get(model_name, 0)).sum())
+                for name, model_name in zip(names, booster.feature_names or [], strict=True)
+            }
+    return importance
+
+
+def _introduce(loaded: Loaded, rows: dict[str, list[int]]) -> None:
+    counts = " and ".join(f"{sum(counts):,} {name}" for name, counts in rows.items())
+    ranks = len(rows["train"])
+    print(f"{counts} rows on {ranks} rank{'s' * (ranks > 1)}")
+    by_kind = defaultdict(list)
+    for name, kind in loaded.features.items():
+        by_kind[kind].append(name if name.isprintable() else repr(name))
+    for kind, names in by_kind.items():
+        more = len(names) - _MOST_NAMES_SHOWN
+        listed = ", ".join(names[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        print(f"{kind} features: {listed}")
+    print(f"objective {loaded.task.objective}, {loaded.task.reason}", flush=True)
+
+
+def _conclude(metrics: Metrics, outcome: str) -> None:
+    scores = progress.scores_at(metrics.history, metrics.rounds - 1)
+    print(f"kept {metrics.rounds} of {metrics.rounds_trained} rounds in {metrics.seconds:.1f} s")
+    if sys.stdout.isatty():
+        print(", ".join(f"{name} {score:.6g}" for name, score in scores.items()))
+    else:
+        # A tuner that takes the latest value gets that of the model that was kept.
+        print(progress.log_line(metrics.rounds, scores))
+    print(outcome, flush=True)
