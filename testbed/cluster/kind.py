@@ -7,7 +7,7 @@ from testbed import programs
 from testbed.cluster.base import Cluster
 from testbed.images import Image
 from testbed.kubectl import Kubectl
-from testbed.processes import Argument, announce, run
+from testbed.processes import announce, run
 
 # The digest belongs to the release of kind that `programs` pins.
 NODE_IMAGE = (
@@ -33,7 +33,7 @@ class KindCluster(Cluster):
         return f"xgbctl-{self.name}"
 
     def is_up(self) -> bool:
-        clusters = self._kind("get", "clusters").split()
+        clusters = run(programs.path("kind"), "get", "clusters").stdout.split()
         return self._kind_name in clusters and self.kubeconfig.exists()
 
     def start(self, *, detached: bool) -> None:
@@ -83,6 +83,6 @@ class KindCluster(Cluster):
         system("rollout", "restart", "deployment/coredns")
         system("rollout", "status", "deployment/coredns", "--timeout=300s")
 
-    def _kind(self, *args: Argument) -> str:
-        env = {"KIND_CLUSTER_NAME": self._kind_name, "KUBECONFIG": str(self.kubeconfig)}
-        return run(programs.path("kind"), *args, env=env).stdout
+    def _kind(self, *args: str) -> None:
+        name = f"--name={self._kind_name}"
+        run(programs.path("kind"), *args, name, env=self.kubectl.environment)

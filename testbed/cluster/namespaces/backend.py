@@ -6,18 +6,24 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from urllib.parse import quote
 
 from testbed import programs
 from testbed.cache import is_held
 from testbed.cluster.base import Cluster
-from testbed.cluster.namespaces import buildah
+from testbed.cluster.namespaces import buildah, containerd
 from testbed.cluster.namespaces.layout import BASE_IMAGE, NODES, as_init
 from testbed.images import Image
 from testbed.processes import Server, announce, run
 
-PROGRAMS = ("coredns", "etcd", "kube-apiserver", "kube-scheduler", "kubelet", "kube-proxy")
+PROGRAMS = (
+    "coredns",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-proxy",
+    "kube-scheduler",
+    "kubelet",
+)
 
 
 class NamespaceCluster(Cluster):
@@ -33,9 +39,10 @@ class NamespaceCluster(Cluster):
         for program in PROGRAMS:
             programs.path(program)  # The hub has no network to install them over.
         announce(f"Starting cluster {self.name} in network namespaces")
+        # Kept on the handle, because dropping it would cut the hub's lifeline.
         self._hub = Server(as_init("hub", self.folder), self.folder / "hub.log", detached=detached)
         self._hub.wait_until(self.kubeconfig.exists, 120)
-        self._hub.wait_until(lambda: all(self._socket(node).exists() for node in self.nodes))
+        self._hub.wait_until(lambda: all(socket.exists() for socket in self._sockets()))
         self._import(base, BASE_IMAGE)
         self._hub.wait_until(self._nodes_take_pods, 120)
 
@@ -65,12 +72,9 @@ class NamespaceCluster(Cluster):
     def _hub_pid(self) -> int:
         return int((self.folder / "hub.pid").read_text())
 
-    def _hub_memory(self) -> Path:
-        """The hub's /run, which goes when the hub does."""
-        return Path(f"/proc/{self._hub_pid()}/root/run")
-
-    def _socket(self, node: str) -> Path:
-        return self._hub_memory() / node / "containerd/containerd.sock"
+    def _sockets(self) -> list[Path]:
+        hub_run = Path(f"/proc/{self._hub_pid()}/root/run")
+        return [hub_run / node / "containerd/containerd.sock" for node in self.nodes]
 
     def _nodes_take_pods(self) -> bool:
         # A node is tainted from its creation until it is ready.
@@ -78,15 +82,5 @@ class NamespaceCluster(Cluster):
         return sum(not node["spec"].get("taints") for node in nodes) == len(NODES)
 
     def _import(self, image_id: str, name: str) -> None:
-        receipt = self.folder / f"{quote(name, safe='')}.image"
-        if receipt.exists() and receipt.read_text() == image_id:
-            return
-        with NamedTemporaryFile(dir=self._hub_memory()) as archive, ThreadPoolExecutor() as threads:
-            buildah.export(image_id, name, archive.name)
-            list(threads.map(self._import_archive, self.nodes, repeat(archive.name)))
-        receipt.write_text(image_id)
-
-    def _import_archive(self, node: str, archive: str) -> None:
-        ctr = ["ctr", f"--address={self._socket(node)}", "--namespace=k8s.io"]
-        run(*ctr, "images", "import", archive)
-        run(*ctr, "content", "prune", "references")  # Unpacked layers need not be kept twice.
+        with buildah.exported(image_id, name) as layout, ThreadPoolExecutor() as threads:
+            list(threads.map(containerd.import_image, self._sockets(), repeat(layout)))

@@ -2,6 +2,8 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from testbed import programs
@@ -54,9 +56,24 @@ def base_image() -> str:
             return _build(BASE_IMAGE, context)
 
 
-def export(image_id: str, name: str, archive: str) -> None:
-    # Of the formats that containerd imports, the one that buildah does not spend time compressing.
-    _buildah("push", "--quiet", image_id, f"docker-archive:{archive}:docker.io/library/{name}")
+@contextmanager
+def exported(image_id: str, name: str) -> Iterator[Path]:
+    """An OCI layout of one image. All layouts share their blobs, so each is written only once."""
+    blobs = STORE / "blobs"
+    blobs.mkdir(exist_ok=True)
+    # Beside the blobs, because skopeo moves each from the one folder to the other.
+    with tempfile.TemporaryDirectory(prefix="layout-", dir=STORE) as layout:
+        Path(layout, "blobs").symlink_to(blobs)
+        # `buildah push` would spend most of its time compressing.
+        _use_store(
+            "skopeo",
+            "copy",
+            "--dest-oci-accept-uncompressed-layers",
+            f"--dest-shared-blob-dir={blobs}",
+            f"containers-storage:[overlay@{STORE}/root+{STORE}/run]@{image_id}",
+            f"oci:{layout}:docker.io/library/{name}",  # What a kubelet makes of a short name.
+        )
+        yield Path(layout)
 
 
 def _assemble_base(root: Path) -> None:
@@ -78,9 +95,12 @@ def _build(name: str, *args: Argument) -> str:
 
 def _buildah(*args: Argument, check: bool = True) -> str:
     store = [f"--root={STORE}/root", f"--runroot={STORE}/run", "--storage-driver=overlay"]
+    return _use_store("buildah", *store, *args, check=check)
+
+
+def _use_store(*command: Argument, check: bool = True) -> str:
     (STORE / "tmp").mkdir(parents=True, exist_ok=True)
     # With mounts and scratch space of its own, a build that is interrupted leaves neither behind.
     apart = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$TMPDIR" && exec "$0" "$@"']
     with locked("images"):
-        result = run(*apart, "buildah", *store, *args, check=check, env={"TMPDIR": f"{STORE}/tmp"})
-    return result.stdout.strip()
+        return run(*apart, *command, check=check, env={"TMPDIR": f"{STORE}/tmp"}).stdout.strip()

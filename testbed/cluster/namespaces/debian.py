@@ -18,6 +18,7 @@ PACKAGES = (
     "iproute2",
     "iptables",
     "mmdebstrap",
+    "skopeo",
 )
 
 
