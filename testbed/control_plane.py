@@ -158,6 +158,7 @@ class ControlPlane:
             f"--kubeconfig={self.system_kubeconfig}",
             f"--controllers={','.join(self._controllers)}",
             f"--root-ca-file={self.ca_file}",
+            f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",  # Not under /usr.
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=1000",
