@@ -106,7 +106,7 @@ def _crashing(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
         for container in (*pod.status.init_container_statuses, *pod.status.container_statuses)
         if failures.restarts(pod, container) > container.restart_count
     ]
-    return failures.first(found, draft.now, suspect="", waiting=False).cause if found else None
+    return failures.first(found, draft.now).cause if found else None
 
 
 def _slow_to_start(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:

@@ -94,12 +94,8 @@ def restarts(pod: Pod, container: ContainerStatus) -> int:
     return container.restart_count + due
 
 
-def first(failures: Sequence[Failure], now: datetime, *, suspect: str, waiting: bool) -> Failure:
-    """The failure that caused the others.
-
-    `suspect` is the pod that was seen to fail first, and settles a tie. While we are `waiting`
-    for a better explanation, any failure from outside is one.
-    """
+def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Failure:
+    """The failure that caused the others. `suspect` was seen to fail first, and settles a tie."""
 
     def order(failure: Failure) -> tuple[datetime, bool, bool, bool, int]:
         return (
@@ -113,7 +109,7 @@ def first(failures: Sequence[Failure], now: datetime, *, suspect: str, waiting: 
     earliest = min(failures, key=order)
 
     def explains(failure: Failure) -> bool:
-        if waiting or failure.cause.time is None:
+        if failure.cause.time is None:
             return True
         return (failure.cause.time - (earliest.cause.time or now)).total_seconds() <= ECHO_SECONDS
 

@@ -51,13 +51,8 @@ def _failures(attempt: Attempt, members: list[Member]) -> list[Failure]:
 
 
 def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> None:
-    seen = attempt.failure_seen_time
-    culprit = failures.first(
-        found,
-        draft.now,
-        suspect=draft.status.cause.pod if seen and draft.status.cause else "",
-        waiting=seen is not None and (draft.now - seen).total_seconds() <= failures.ECHO_SECONDS,
-    )
+    suspicion = draft.status.cause if attempt.failure_seen_time else None
+    culprit = failures.first(found, draft.now, suspicion.pod if suspicion else "")
     if culprit.rank.name not in draft.pods:
         draft.plan.needs_fresh_view = True
     role = culprit.rank.role
