@@ -189,6 +189,8 @@ spec:
                                           weight:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                     requiredDuringSchedulingIgnoredDuringExecution:
                                       type: object
                                       required:
@@ -341,6 +343,8 @@ spec:
                                           weight:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                     requiredDuringSchedulingIgnoredDuringExecution:
                                       type: array
                                       x-kubernetes-list-type: atomic
@@ -507,6 +511,8 @@ spec:
                                           weight:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                     requiredDuringSchedulingIgnoredDuringExecution:
                                       type: array
                                       x-kubernetes-list-type: atomic
@@ -939,6 +945,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -947,6 +955,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -986,12 +996,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -1010,6 +1026,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   name:
                                     type: string
                                   ports:
@@ -1026,11 +1044,15 @@ spec:
                                         containerPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         hostIP:
                                           type: string
                                         hostPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         name:
                                           type: string
                                         protocol:
@@ -1055,6 +1077,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -1063,6 +1087,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -1102,12 +1128,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -1126,6 +1158,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   resizePolicy:
                                     type: array
                                     x-kubernetes-list-type: atomic
@@ -1197,6 +1231,8 @@ spec:
                                               items:
                                                 type: integer
                                                 format: int32
+                                                minimum: -2147483648
+                                                maximum: 2147483647
                                   securityContext:
                                     type: object
                                     properties:
@@ -1295,6 +1331,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -1303,6 +1341,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -1342,12 +1382,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -1366,6 +1412,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   stdin:
                                     type: boolean
                                   stdinOnce:
@@ -1814,6 +1862,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -1822,6 +1872,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -1861,12 +1913,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -1885,6 +1943,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   name:
                                     type: string
                                   ports:
@@ -1901,11 +1961,15 @@ spec:
                                         containerPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         hostIP:
                                           type: string
                                         hostPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         name:
                                           type: string
                                         protocol:
@@ -1930,6 +1994,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -1938,6 +2004,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -1977,12 +2045,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -2001,6 +2075,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   resizePolicy:
                                     type: array
                                     x-kubernetes-list-type: atomic
@@ -2072,6 +2148,8 @@ spec:
                                               items:
                                                 type: integer
                                                 format: int32
+                                                minimum: -2147483648
+                                                maximum: 2147483647
                                   securityContext:
                                     type: object
                                     properties:
@@ -2170,6 +2248,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -2178,6 +2258,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -2217,12 +2299,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -2241,6 +2329,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   stdin:
                                     type: boolean
                                   stdinOnce:
@@ -2698,6 +2788,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -2706,6 +2798,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -2745,12 +2839,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -2769,6 +2869,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   name:
                                     type: string
                                   ports:
@@ -2785,11 +2887,15 @@ spec:
                                         containerPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         hostIP:
                                           type: string
                                         hostPort:
                                           type: integer
                                           format: int32
+                                          minimum: -2147483648
+                                          maximum: 2147483647
                                         name:
                                           type: string
                                         protocol:
@@ -2814,6 +2920,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -2822,6 +2930,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -2861,12 +2971,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -2885,6 +3001,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   resizePolicy:
                                     type: array
                                     x-kubernetes-list-type: atomic
@@ -2956,6 +3074,8 @@ spec:
                                               items:
                                                 type: integer
                                                 format: int32
+                                                minimum: -2147483648
+                                                maximum: 2147483647
                                   securityContext:
                                     type: object
                                     properties:
@@ -3054,6 +3174,8 @@ spec:
                                       failureThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       grpc:
                                         type: object
                                         required:
@@ -3062,6 +3184,8 @@ spec:
                                           port:
                                             type: integer
                                             format: int32
+                                            minimum: -2147483648
+                                            maximum: 2147483647
                                           service:
                                             type: string
                                             default: ''
@@ -3101,12 +3225,18 @@ spec:
                                       initialDelaySeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       periodSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       successThreshold:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       tcpSocket:
                                         type: object
                                         required:
@@ -3125,6 +3255,8 @@ spec:
                                       timeoutSeconds:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                   stdin:
                                     type: boolean
                                   stdinOnce:
@@ -3217,6 +3349,8 @@ spec:
                             priority:
                               type: integer
                               format: int32
+                              minimum: -2147483648
+                              maximum: 2147483647
                             priorityClassName:
                               type: string
                             readinessGates:
@@ -3482,9 +3616,13 @@ spec:
                                   maxSkew:
                                     type: integer
                                     format: int32
+                                    minimum: -2147483648
+                                    maximum: 2147483647
                                   minDomains:
                                     type: integer
                                     format: int32
+                                    minimum: -2147483648
+                                    maximum: 2147483647
                                   nodeAffinityPolicy:
                                     type: string
                                     enum:
@@ -3524,6 +3662,8 @@ spec:
                                       partition:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       readOnly:
                                         type: boolean
                                       volumeID:
@@ -3621,6 +3761,8 @@ spec:
                                       defaultMode:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       items:
                                         type: array
                                         x-kubernetes-list-type: atomic
@@ -3635,6 +3777,8 @@ spec:
                                             mode:
                                               type: integer
                                               format: int32
+                                              minimum: -2147483648
+                                              maximum: 2147483647
                                             path:
                                               type: string
                                       name:
@@ -3670,6 +3814,8 @@ spec:
                                       defaultMode:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       items:
                                         type: array
                                         x-kubernetes-list-type: atomic
@@ -3691,6 +3837,8 @@ spec:
                                             mode:
                                               type: integer
                                               format: int32
+                                              minimum: -2147483648
+                                              maximum: 2147483647
                                             path:
                                               type: string
                                             resourceFieldRef:
@@ -3921,6 +4069,8 @@ spec:
                                       lun:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       readOnly:
                                         type: boolean
                                       targetWWNs:
@@ -3972,6 +4122,8 @@ spec:
                                       partition:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       pdName:
                                         type: string
                                       readOnly:
@@ -4052,6 +4204,8 @@ spec:
                                       lun:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       portals:
                                         type: array
                                         x-kubernetes-list-type: atomic
@@ -4117,6 +4271,8 @@ spec:
                                       defaultMode:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       sources:
                                         type: array
                                         x-kubernetes-list-type: atomic
@@ -4179,6 +4335,8 @@ spec:
                                                       mode:
                                                         type: integer
                                                         format: int32
+                                                        minimum: -2147483648
+                                                        maximum: 2147483647
                                                       path:
                                                         type: string
                                                 name:
@@ -4210,6 +4368,8 @@ spec:
                                                       mode:
                                                         type: integer
                                                         format: int32
+                                                        minimum: -2147483648
+                                                        maximum: 2147483647
                                                       path:
                                                         type: string
                                                       resourceFieldRef:
@@ -4245,6 +4405,8 @@ spec:
                                                 maxExpirationSeconds:
                                                   type: integer
                                                   format: int32
+                                                  minimum: -2147483648
+                                                  maximum: 2147483647
                                                 signerName:
                                                   type: string
                                             secret:
@@ -4264,6 +4426,8 @@ spec:
                                                       mode:
                                                         type: integer
                                                         format: int32
+                                                        minimum: -2147483648
+                                                        maximum: 2147483647
                                                       path:
                                                         type: string
                                                 name:
@@ -4374,6 +4538,8 @@ spec:
                                       defaultMode:
                                         type: integer
                                         format: int32
+                                        minimum: -2147483648
+                                        maximum: 2147483647
                                       items:
                                         type: array
                                         x-kubernetes-list-type: atomic
@@ -4388,6 +4554,8 @@ spec:
                                             mode:
                                               type: integer
                                               format: int32
+                                              minimum: -2147483648
+                                              maximum: 2147483647
                                             path:
                                               type: string
                                       optional:
@@ -4452,6 +4620,7 @@ spec:
                     type: integer
                     format: int32
                     minimum: 0
+                    maximum: 2147483647
                   activeDeadlineSeconds:
                     description: Fail the job this long after its start.
                     type: integer
@@ -4462,6 +4631,7 @@ spec:
                     type: integer
                     format: int32
                     minimum: 0
+                    maximum: 2147483647
                   suspend:
                     description: While true, the job has no pods.
                     type: boolean
@@ -4481,6 +4651,7 @@ spec:
                         type: integer
                         format: int32
                         minimum: 0
+                        maximum: 2147483647
                       minResources:
                         description: 'What the gang needs. Default: the requests of minAvailable pods.'
                         type: object
@@ -4504,6 +4675,7 @@ spec:
                         type: integer
                         format: int32
                         minimum: 0
+                        maximum: 2147483647
                 default: {}
                 x-kubernetes-validations:
                 - rule: has(self.managedBy) == has(oldSelf.managedBy) && (!has(self.managedBy) || self.managedBy
@@ -4545,12 +4717,18 @@ spec:
                     active:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                     succeeded:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                     failed:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                     selector:
                       type: string
                     labelSelector:
@@ -4568,10 +4746,14 @@ spec:
               restarts:
                 type: integer
                 format: int32
+                minimum: -2147483648
+                maximum: 2147483647
                 description: Restarts of any cause.
               retries:
                 type: integer
                 format: int32
+                minimum: -2147483648
+                maximum: 2147483647
                 description: The restarts that count against backoffLimit.
               cause:
                 type: object
@@ -4585,9 +4767,13 @@ spec:
                   rank:
                     type: integer
                     format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
                   exitCode:
                     type: integer
                     format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
                   time:
                     type: string
                     format: date-time
@@ -4601,9 +4787,13 @@ spec:
                   number:
                     type: integer
                     format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
                   workers:
                     type: integer
                     format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
                   startTime:
                     type: string
                     format: date-time
@@ -4616,11 +4806,15 @@ spec:
                     items:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                   startupRestarts:
                     type: object
                     additionalProperties:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                   failureSeenTime:
                     type: string
                     format: date-time
@@ -4643,6 +4837,8 @@ spec:
                     number:
                       type: integer
                       format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                     startTime:
                       type: string
                       format: date-time
@@ -4661,9 +4857,13 @@ spec:
                         rank:
                           type: integer
                           format: int32
+                          minimum: -2147483648
+                          maximum: 2147483647
                         exitCode:
                           type: integer
                           format: int32
+                          minimum: -2147483648
+                          maximum: 2147483647
                         time:
                           type: string
                           format: date-time

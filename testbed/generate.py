@@ -49,6 +49,8 @@ def _structural(schema: Json, definitions: Json) -> Json:
         name = reference.rpartition("/")[2]
         return _SPECIAL.get(name) or _structural(definitions[name], definitions)
     result = {key: schema[key] for key in _KEPT if key in schema}
+    if result.get("format") == "int32":
+        result |= crd.INT32
     for key in ("items", "additionalProperties"):
         if key in schema:
             result[key] = _structural(schema[key], definitions)

@@ -104,8 +104,7 @@ def _against(schema: Json, value: Any, path: str) -> Iterator[Problem]:
     elif "enum" in schema and value not in schema["enum"]:
         yield Problem(path, f"{value!r} is not one of {', '.join(filter(None, schema['enum']))}")
     elif expected is int:
-        bound = 2**31 if schema.get("format") == "int32" else 2**63
-        low, high = schema.get("minimum", -bound), schema.get("maximum", bound - 1)
+        low, high = schema.get("minimum", -(2**63)), schema.get("maximum", 2**63 - 1)
         if not low <= value <= high:
             yield Problem(path, f"must be from {low} to {high}")
 

@@ -21,6 +21,9 @@ INT_OR_STRING: Json = {
     "x-kubernetes-int-or-string": True,
 }
 QUANTITY: Json = INT_OR_STRING | {"pattern": quantities.PATTERN}
+# The server does not check the format, and one stored overflow stalls every Go client's watch.
+INT32: Json = {"type": "integer", "format": "int32", "minimum": -(2**31), "maximum": 2**31 - 1}
+_INT64: Json = {"type": "integer", "format": "int64"}
 _STRING: Json = {"type": "string"}
 _TIME: Json = {"type": "string", "format": "date-time"}
 
@@ -147,7 +150,7 @@ def _run_policy() -> Json:
             [*CleanPodPolicy, ""], "Which pods are deleted at the finish. Default: None."
         ),
         "ttlSecondsAfterFinished": _count("Delete the job this long after it has finished."),
-        "activeDeadlineSeconds": _count("Fail the job this long after its start.", "int64"),
+        "activeDeadlineSeconds": _count("Fail the job this long after its start.", _INT64),
         "backoffLimit": _count("How many retries the whole job may use. Default: no limit."),
         "suspend": {
             "description": "While true, the job has no pods.",
@@ -201,7 +204,7 @@ def _schema_of(type_: msgspec.inspect.Type) -> Json:
         kinds.StrType: _STRING,
         kinds.DateTimeType: _TIME,
         kinds.BoolType: {"type": "boolean"},
-        kinds.IntType: {"type": "integer", "format": "int32"},
+        kinds.IntType: INT32,
     }
     return scalars[type(type_)]
 
@@ -223,8 +226,8 @@ def _object(properties: dict[str, Json], description: str = "") -> Json:
     return described | {"type": "object", "properties": properties}
 
 
-def _count(description: str, format_: str = "int32") -> Json:
-    return {"description": description, "type": "integer", "format": format_, "minimum": 0}
+def _count(description: str, integer: Json = INT32) -> Json:
+    return {"description": description} | integer | {"minimum": 0}
 
 
 def _choice(values: list[str], description: str) -> Json:
