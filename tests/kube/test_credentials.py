@@ -1,0 +1,218 @@
+import asyncio
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pytest
+
+from testbed.certificates import Authority
+from tests.support import jobs
+from xgbctl.kube import in_cluster, kubeconfig
+from xgbctl.kube.access import proxy_for, tls_context
+from xgbctl.kube.client import Client
+from xgbctl.kube.credentials import Credentials, find_credentials
+from xgbctl.kube.errors import CredentialsError, UnreachableError
+
+EXEC_API = "client.authentication.k8s.io/v1"
+
+
+async def whoami(client):
+    review = await client.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    return json.loads(review)["status"]["userInfo"]["username"]
+
+
+@pytest.fixture
+def write_config(plane, tmp_path):
+    def write(user, name="config", context=None, **cluster):
+        cluster = {"server": plane.server, "certificate-authority": str(plane.ca_file), **cluster}
+        config = {
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [
+                {"name": name, "context": {"cluster": name, "user": name, **(context or {})}}
+            ],
+        }
+        (tmp_path / name).write_text(json.dumps(config))
+        return str(tmp_path / name)
+
+    return write
+
+
+class Plugin:
+    """A credential plugin that gives what it is told to, and counts its runs."""
+
+    def __init__(self, folder):
+        self._answer, self._runs = folder / "answer", folder / "runs"
+        script = f"echo run >> {self._runs}; cat {self._answer}"
+        self.user = {"exec": {"apiVersion": EXEC_API, "command": "sh", "args": ["-c", script]}}
+
+    def gives(self, **status):
+        answer = {"apiVersion": EXEC_API, "kind": "ExecCredential", "status": status}
+        self._answer.write_text(json.dumps(answer))
+
+    @property
+    def runs(self):
+        return len(self._runs.read_text().split())
+
+
+@pytest.fixture
+def account(plane, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", plane.address)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    (tmp_path / "namespace").write_text("home\n")
+    (tmp_path / "token").write_text(f"{plane.admin_token}\n")
+    shutil.copy(plane.ca_file, tmp_path / "ca.crt")
+    return Credentials(partial(in_cluster.load_service_account, tmp_path))
+
+
+async def test_a_rotated_token_is_read_when_the_old_one_is_refused(account, plane, api, tmp_path):
+    (tmp_path / "token").write_text("expired")
+    assert (await account.current()).namespace == "home"
+    (tmp_path / "token").write_text(plane.service_account_token(api.namespace, "default"))
+    async with Client(account) as client:
+        assert await whoami(client) == f"system:serviceaccount:{api.namespace}:default"
+
+
+@pytest.mark.looptime
+async def test_the_token_and_the_ca_are_read_again_every_minute(account, tmp_path):
+    first = await account.current()
+    (tmp_path / "token").write_text("new")
+    await asyncio.sleep(59)
+    assert await account.current() is first
+    await asyncio.sleep(1)
+    second = await account.current()
+    assert (second.authorization, second.tls) == ("Bearer new", first.tls)
+    Authority(tmp_path)
+    await asyncio.sleep(60)
+    assert (await account.current()).tls is not first.tls
+
+
+def test_in_a_cluster_no_heavy_library_is_imported():
+    program = (
+        "import sys, xgbctl.operator.daemon as daemon; daemon.find_credentials();"
+        "print({'kubernetes_asyncio', 'xgboost', 'numpy', 'pyarrow'} & set(sys.modules))"
+    )
+    environment = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"set()\n"
+
+
+async def test_kubeconfig_may_list_files_and_the_first_context_wins(write_config, monkeypatch):
+    first = write_config({"token": "1"}, "first", {"namespace": "mine"})
+    second = write_config({"token": "2"}, "second")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([first, "/missing", second]))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    access = await find_credentials().current()
+    assert (access.authorization, access.namespace) == ("Bearer 1", "mine")
+    assert (await find_credentials(context="second").current()).namespace == "default"
+
+
+async def test_a_later_change_of_the_current_context_does_not_move_us(write_config, tmp_path):
+    paths = [write_config({"token": "1"}, "first"), write_config({"token": "2"}, "second")]
+    source = kubeconfig.Kubeconfig(os.pathsep.join(paths), None)
+    await source.load()
+    config = json.loads((tmp_path / "first").read_text()) | {"current-context": "second"}
+    (tmp_path / "first").write_text(json.dumps(config))
+    assert (await source.load()).authorization == "Bearer 1"
+
+
+async def test_a_token_file_is_read_again(write_config, plane, tmp_path):
+    (tmp_path / "token").write_text("expired")
+    credentials = find_credentials(write_config({"tokenFile": "token"}))
+    await credentials.current()
+    (tmp_path / "token").write_text(f"{plane.admin_token}\n")
+    async with Client(credentials) as client:
+        assert await whoami(client) == "admin"
+
+
+async def test_a_plugin_runs_once_more_when_many_requests_are_refused(
+    write_config, plane, tmp_path
+):
+    plugin = Plugin(tmp_path)
+    plugin.gives(token="revoked", expirationTimestamp="2999-01-01T00:00:00Z")
+    credentials = find_credentials(write_config(plugin.user))
+    await credentials.current()
+    plugin.gives(token=plane.admin_token)
+    async with Client(credentials) as client:
+        assert set(await asyncio.gather(*(whoami(client) for _ in range(8)))) == {"admin"}
+    assert plugin.runs == 2
+
+
+async def test_a_plugins_token_is_renewed_before_it_expires(write_config, tmp_path):
+    plugin = Plugin(tmp_path)
+    plugin.gives(
+        token="t", expirationTimestamp=jobs.stamp(datetime.now(UTC) + timedelta(minutes=10))
+    )
+    assert 300 < (await find_credentials(write_config(plugin.user)).current()).lifetime < 600
+
+
+async def test_a_plugin_may_give_a_client_certificate(write_config, plane, tmp_path):
+    certificate, key = (path.read_text() for path in plane.authority.client("from-plugin"))
+    plugin = Plugin(tmp_path)
+    plugin.gives(clientCertificateData=certificate, clientKeyData=key)
+    async with Client(find_credentials(write_config(plugin.user))) as client:
+        assert await whoami(client) == "from-plugin"
+
+
+async def test_the_servers_certificate_is_checked_against_the_given_name(write_config, plane):
+    user = {"token": plane.admin_token}
+    async with Client(
+        find_credentials(write_config(user, **{"tls-server-name": "localhost"}))
+    ) as c:
+        assert await whoami(c) == "admin"
+    async with Client(find_credentials(write_config(user, **{"tls-server-name": "other"}))) as c:
+        with pytest.raises(UnreachableError, match="not trusted"):
+            await whoami(c)
+
+
+def test_verification_is_on_but_not_strict(plane):
+    context = tls_context(str(plane.ca_file))
+    assert context.verify_mode == ssl.CERT_REQUIRED
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+
+
+async def test_requests_go_through_the_kubeconfigs_proxy(write_config, plane):
+    lines = []
+
+    async def refuse(reader, writer):
+        lines.append(await reader.readline())
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        url = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        async with Client(find_credentials(write_config({}, **{"proxy-url": url}))) as client:
+            with pytest.raises(UnreachableError):
+                await whoami(client)
+    assert lines == [f"CONNECT 127.0.0.1:{plane.port} HTTP/1.1\r\n".encode()]
+
+
+def test_the_environments_proxy_is_used_unless_it_is_bypassed(monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://proxy.example:3128")
+    monkeypatch.setenv("no_proxy", "near.example")
+    assert proxy_for("https://far.example:6443", None) == "http://proxy.example:3128"
+    assert proxy_for("https://near.example:6443", None) is None
+    assert proxy_for("https://127.0.0.1:6443", None) is None
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "named"),
+    [
+        ({}, {"proxy-url": "socks5://127.0.0.1:1"}, "SOCKS"),
+        ({}, {"certificate-authority": "/missing.crt"}, "/missing.crt"),
+        ({"as": "someone"}, {}, "impersonates"),
+        ({"exec": {"apiVersion": EXEC_API, "command": "no-such-plugin"}}, {}, "no-such-plugin"),
+        ({"exec": {"apiVersion": EXEC_API, "command": "sleep", "args": ["1"]}}, {}, "no answer"),
+    ],
+)
+async def test_an_unusable_kubeconfig_names_the_cause(
+    write_config, monkeypatch, user, cluster, named
+):
+    monkeypatch.setattr(kubeconfig, "PLUGIN_TIMEOUT_SECONDS", 0.5)
+    with pytest.raises(CredentialsError, match=named):
+        await find_credentials(write_config(user, **cluster)).current()
+    await asyncio.sleep(0.7 if named == "no answer" else 0)  # Lets the plugin end inside the loop.
