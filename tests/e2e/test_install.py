@@ -16,18 +16,24 @@ REPLICAS = ("master-0", "worker-0", "worker-1")
 TRAINING_LIBRARIES = {"numpy", "pyarrow", "scipy", "xgboost"}
 
 INSPECT_IMAGE = """
-    import importlib.metadata, json, os, sys
-    import xgbctl.cli.operator
+    import sys
+
+    # An import compiles its source only if the bytecode is missing or stale.
+    compiled = []
+    sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
+
+    import importlib.metadata, json, os
+    import aiohttp, xgbctl.cli.operator
+
+    packages = [each.name.lower() for each in importlib.metadata.distributions()]
+    if "xgboost" in packages:
+        import xgboost
 
     print(json.dumps({
         "user": os.getuid(),
         "python": sys.version_info[:2],
-        "packages": [each.name.lower() for each in importlib.metadata.distributions()],
-        "uncompiled": [
-            module.__name__ for module in list(sys.modules.values())
-            if getattr(module, "__spec__", None) and module.__spec__.cached
-            and not os.path.exists(module.__spec__.cached)
-        ],
+        "packages": packages,
+        "uncompiled": [name for name in compiled if name.endswith(".py")],
     }))
 """
 
