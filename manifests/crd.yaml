@@ -34,6 +34,22 @@ spec:
       type: date
       jsonPath: .metadata.creationTimestamp
       priority: 0
+    - name: Round
+      type: integer
+      jsonPath: .status.progress.round
+      priority: 0
+    - name: Metric
+      type: string
+      jsonPath: .status.progress.score
+      priority: 0
+    - name: Left
+      type: string
+      jsonPath: .status.progress.timeLeft
+      priority: 0
+    - name: Model
+      type: string
+      jsonPath: .status.progress.model
+      priority: 0
     - name: Reason
       type: string
       jsonPath: .status.cause.reason
@@ -4781,6 +4797,47 @@ spec:
                 - reason
                 - message
                 description: Why the job waits, is restarting or failed.
+              progress:
+                type: object
+                properties:
+                  phase:
+                    type: string
+                  round:
+                    type: integer
+                    format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  rounds:
+                    type: integer
+                    format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  metric:
+                    type: string
+                  value:
+                    type: number
+                  secondsLeft:
+                    type: integer
+                    format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  checkpointRound:
+                    type: integer
+                    format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  checkpointError:
+                    type: string
+                  model:
+                    type: string
+                  score:
+                    type: string
+                  timeLeft:
+                    type: string
+                  updateTime:
+                    type: string
+                    format: date-time
+                description: How far training has come. Only for a job with the runtime annotation.
               attempt:
                 type: object
                 properties:
@@ -4824,6 +4881,20 @@ spec:
                   retryTime:
                     type: string
                     format: date-time
+                  incarnation:
+                    type: integer
+                    format: int32
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  runtime:
+                    type: boolean
+                  replacing:
+                    type: object
+                    additionalProperties:
+                      type: integer
+                      format: int32
+                      minimum: -2147483648
+                      maximum: 2147483647
                 required:
                 - number
                 - workers
@@ -4875,7 +4946,7 @@ spec:
                   - startTime
                   - endTime
                   - cause
-                description: How the latest attempts ended.
+                description: The latest restarts and their causes.
               lastReconcileTime:
                 type: string
                 format: date-time

@@ -7,13 +7,14 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from tests.support import jobs
-from xgbctl.job.children import Child, Pod, PodGroup
+from xgbctl.job.children import Pod, PodGroup, Service
 from xgbctl.job.contract import Observed
 from xgbctl.job.gang import GangScheduler
 from xgbctl.job.plan import plan
 from xgbctl.job.spec import Job
 
 MASTER, WORKER_0, WORKER_1 = "train-master-0", "train-worker-0", "train-worker-1"
+ADDRESS = "10.96.0.7"
 
 
 def decode(value, type_):
@@ -54,9 +55,11 @@ class Stage:
         return {name for name, pod in self.pods.items() if "deletionTimestamp" in pod["metadata"]}
 
     def plan(self):
+        master = self.services.get(MASTER, {"spec": {"clusterIP": "None"}})
         observed = Observed(
+            master_address="" if "clusterIP" in master.get("spec", {}) else ADDRESS,
             pods=decode(list(self.pods.values()), list[Pod]),
-            services=decode(list(self.services.values()), list[Child]),
+            services=decode(list(self.services.values()), list[Service]),
             pod_group=decode(self.groups.get("train"), PodGroup | None),
             **self.observed,
         )
@@ -138,7 +141,11 @@ class Stage:
             return
         child = self.children[delete.kind][delete.name]
         assert child["metadata"]["uid"] == delete.uid
-        if child.get("status", {}).get("phase") in ("Running", "Pending") and delete.kind == "Pod":
+        on_a_node = delete.kind == "Pod" and child.get("status", {}).get("phase") in (
+            "Running",
+            "Pending",
+        )
+        if on_a_node and not delete.force:
             self.begin_deleting(delete.name)
         else:
             del self.children[delete.kind][delete.name]

@@ -67,7 +67,8 @@ def test_the_manifests_grant_what_the_operator_checks_for_and_no_more():
         for name in rule.get("resourceNames", [""])
     }
     lease = Key("xgbctl-system", "xgbctl-operator")
-    assert granted == {
+    optional = {("get", "", "nodes", "", "")}
+    assert granted == optional | {
         (verb, resource.group, f"{resource.plural}/{sub}".rstrip("/"), namespace, name)
         for scheduler in ("volcano", "other")
         for verb, resource, namespace, sub, name in Scope(

@@ -67,8 +67,16 @@ def test_kubectl_shows_state_readiness_restarts_and_cause(api):
     job = api.submit(policy="ExitCode").start()
     job.report("worker-1", jobs.exited(137, reason="OOMKilled")).until_attempt(2)
     table = api.plane.kubectl("get", "xgboostjobs", "-n", api.namespace, "-o", "wide").stdout
-    header, row = (line.split(maxsplit=6) for line in table.splitlines())
-    assert header == ["NAME", "STATE", "READY", "RESTARTS", "AGE", "REASON", "CAUSE"]
+    header, row = table.splitlines()[0].split(), table.splitlines()[1].split(maxsplit=6)
+    assert header[:5] + header[-2:] == [
+        "NAME",
+        "STATE",
+        "READY",
+        "RESTARTS",
+        "AGE",
+        "REASON",
+        "CAUSE",
+    ]
     assert row[:4] + row[5:] == [
         "train",
         "Restarting",

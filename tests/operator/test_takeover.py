@@ -18,7 +18,7 @@ from xgbctl.manifest.crd import crd
 
 GUIDE = MANIFESTS.parent / "docs/moving-from-kubeflow.md"
 WEBHOOKS = "validator.training-operator.kubeflow.org"
-OUR_STATUS = ("ready", "restarts", "retries", "cause", "attempt", "history")
+OUR_STATUS = ("ready", "restarts", "retries", "cause", "progress", "attempt", "history")
 
 
 def loose_crd():

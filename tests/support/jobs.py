@@ -18,6 +18,12 @@ def job(name="train", workers=2, policy=None, container=None, pod=None, **run_po
     }
 
 
+def runtime_job(policy="ExitCode", **options):
+    manifest = job(policy=policy, **options)
+    manifest["metadata"]["annotations"] = {"xgbctl.io/runtime": "true"}
+    return manifest
+
+
 def replica(job, role="Worker"):
     return job["spec"]["xgbReplicaSpecs"][role]
 

@@ -1,12 +1,14 @@
 """The life of an attempt: it begins, runs, and ends in a restart or with the job."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
-from xgbctl.job import conditions, counts
+from xgbctl.job import conditions, counts, names, progress
 from xgbctl.job.conditions import State
 from xgbctl.job.contract import Event, Transition
 from xgbctl.job.draft import Draft
+from xgbctl.job.ranks import Rank
 from xgbctl.job.status import Attempt, Cause, PastAttempt
 
 HISTORY_LENGTH = 10
@@ -15,17 +17,21 @@ HISTORY_LENGTH = 10
 def begin_first(draft: Draft, workers: int) -> Attempt:
     """Pods that the job already has are another controller's work, and go on undisturbed."""
     number = max([1, *(pod.attempt for pod in draft.pods.values())])
-    draft.status.attempt = Attempt(number, workers, draft.timestamp)
-    return draft.status.attempt
+    attempt = draft.status.attempt = Attempt(number, workers, draft.timestamp)
+    incarnations = [pod.incarnation for pod in draft.pods.values()]
+    attempt.runtime = all(incarnations) if incarnations else _wants_runtime(draft)
+    attempt.incarnation = max([int(attempt.runtime), *incarnations])
+    return attempt
 
 
 def begin_next(draft: Draft, previous: Attempt, workers: int, pause: float) -> Attempt:
     start = draft.timestamp + timedelta(seconds=pause)
-    draft.status.attempt = Attempt(
-        previous.number + 1, workers, max(start, previous.retry_time or start)
-    )
+    attempt = Attempt(previous.number + 1, workers, max(start, previous.retry_time or start))
+    attempt.runtime = _wants_runtime(draft)
+    attempt.incarnation = previous.incarnation + attempt.runtime
+    draft.status.attempt = attempt
     draft.plan.needs_fresh_view = True  # An old pod that we have not seen would join the new group.
-    return draft.status.attempt
+    return attempt
 
 
 def note_finished_ranks(draft: Draft, attempt: Attempt) -> None:
@@ -52,12 +58,31 @@ def note_running(draft: Draft, attempt: Attempt) -> None:
 def end(draft: Draft, cause: Cause) -> None:
     if attempt := draft.live_attempt:
         attempt.end_time = draft.timestamp
-        past = PastAttempt(attempt.number, attempt.start_time, draft.timestamp, cause)
-        draft.status.history = [*draft.status.history, past][-HISTORY_LENGTH:]
+        _remember(draft, attempt, cause)
+        progress.pause(draft)
 
 
-def restart(draft: Draft, attempt: Attempt, cause: Cause, because: str, delay: float = 0) -> None:
-    end(draft, cause)
+def retire(attempt: Attempt, lost: Sequence[Rank]) -> None:
+    """These ranks' pods are to be deleted, and made again with a higher incarnation."""
+    if lost:
+        attempt.incarnation += 1
+        attempt.replacing = attempt.replacing | {rank.name: attempt.incarnation for rank in lost}
+
+
+def restart(
+    draft: Draft,
+    attempt: Attempt,
+    cause: Cause,
+    because: str,
+    delay: float = 0,
+    only: Sequence[Rank] = (),
+) -> None:
+    """Of the whole group, as a new attempt, or of `only` some ranks, within this one."""
+    if only:
+        retire(attempt, only)
+        _remember(draft, attempt, cause)
+    else:
+        end(draft, cause)
     if delay:
         attempt.retry_time = draft.now + timedelta(seconds=delay)
     draft.status.restarts = (draft.status.restarts or 0) + 1
@@ -77,6 +102,8 @@ def succeed(draft: Draft, attempt: Attempt) -> None:
     conditions.mark_final(draft, State.SUCCEEDED, message)
     attempt.end_time = draft.timestamp
     draft.status.cause = None
+    progress.pause(draft)
+    progress.take_result(draft, attempt)
     draft.plan.events.append(Event("Normal", State.SUCCEEDED.reason, message))
     draft.plan.transitions.append(Transition.SUCCESSFUL)
 
@@ -92,3 +119,12 @@ def fail(
     draft.status.cause = cause
     draft.plan.events.append(Event(event_type, State.FAILED.reason, f"{message} {cause.message}"))
     draft.plan.transitions.append(Transition.FAILED)
+
+
+def _wants_runtime(draft: Draft) -> bool:
+    return draft.job.metadata.annotations.get(names.RUNTIME_ANNOTATION, "").lower() == "true"
+
+
+def _remember(draft: Draft, attempt: Attempt, cause: Cause) -> None:
+    past = PastAttempt(attempt.number, attempt.start_time, draft.timestamp, cause)
+    draft.status.history = [*draft.status.history, past][-HISTORY_LENGTH:]

@@ -5,39 +5,50 @@ import msgspec
 from xgbctl.job import names
 from xgbctl.job.children import PodGroupSpec
 from xgbctl.job.contract import Create
+from xgbctl.job.draft import Draft
 from xgbctl.job.gang import GangScheduler
 from xgbctl.job.names import Kind, Role
 from xgbctl.job.ranks import Rank, ranks
-from xgbctl.job.spec import Job, Json, Port, ReplicaSpec, RestartPolicy, Spec
-from xgbctl.protocol import variables
+from xgbctl.job.spec import Json, Port, ReplicaSpec, RestartPolicy, Spec
+from xgbctl.job.status import Attempt
+from xgbctl.protocol import reports, variables
 
 _DEFAULT_PORT = Port(names.DEFAULT_PORT, names.PORT_NAME)
+_PROGRESS_PORT = Port(reports.PORT, names.PROGRESS_PORT_NAME)
 
 
 class Blueprints:
     """Works out once what all ranks share. The bodies share parts too, so never edit one."""
 
-    def __init__(self, job: Job, spec: Spec, scheduler: GangScheduler | None) -> None:
-        self._job = job.metadata
+    def __init__(
+        self, draft: Draft, spec: Spec, attempt: Attempt, scheduler: GangScheduler | None
+    ) -> None:
+        self._job = draft.job.metadata
+        self._attempt = attempt
+        self._master_address = draft.observed.master_address
         self._replicas = spec.xgb_replica_specs
         self._scheduler = scheduler
         self._declared = {role: _ports(replica) for role, replica in self._replicas.items()}
-        self._ranks = ranks(job.metadata.name, spec.workers)
+        self._ranks = ranks(draft.name, spec.workers)
         self._worker_addresses = ",".join(rank.name for rank in self._ranks[1:])
 
-    def pod(self, rank: Rank, attempt: int) -> Create:
+    def pod(self, rank: Rank) -> Create:
         replica = self._replicas[rank.role]
         template = replica.template
         labels = template.metadata.labels | self._selector(rank)
-        annotations = template.metadata.annotations | {names.ATTEMPT_ANNOTATION: str(attempt)}
+        annotations = template.metadata.annotations.copy()
+        annotations[names.ATTEMPT_ANNOTATION] = str(self._attempt.number)
+        if self._attempt.runtime:
+            annotations[names.INCARNATION_ANNOTATION] = str(self._attempt.incarnation)
         if rank.role is Role.MASTER:
             labels[names.JOB_ROLE_LABEL] = "master"
         else:
             labels.pop(names.JOB_ROLE_LABEL, None)
-        by_exit_code = replica.restart_policy == RestartPolicy.EXIT_CODE
+        # The kubelet would retry what must not be retried, and with the same incarnation.
+        ours_to_retry = self._attempt.runtime or replica.restart_policy == RestartPolicy.EXIT_CODE
         spec = template.spec | {
             "containers": [self._container(c, rank) for c in template.spec["containers"]],
-            "restartPolicy": str(RestartPolicy.NEVER if by_exit_code else replica.restart_policy),
+            "restartPolicy": str(RestartPolicy.NEVER if ours_to_retry else replica.restart_policy),
         }
         if self._scheduler:
             labels |= self._scheduler.pod_labels(self._job.name)
@@ -55,7 +66,8 @@ class Blueprints:
             key = (port.container_port, port.protocol)
             ports[key] = ports.get(key) or port.name
         spec = {
-            "clusterIP": "None",
+            # A cluster IP works at once and outlives its pod; a name may be cached as missing.
+            **({} if self._attempt.runtime else {"clusterIP": "None"}),
             # Ranks must find one another before any readiness probe can pass.
             "publishNotReadyAddresses": True,
             "selector": self._selector(rank),
@@ -102,9 +114,13 @@ class Blueprints:
     def _container(self, container: Json, rank: Rank) -> Json:
         ours = [{"name": name, "value": value} for name, value in self._variables(rank).items()]
         container = container | {"env": [*container.get("env", ()), *ours]}
-        if container["name"] == names.CONTAINER and self._port(rank.role) is _DEFAULT_PORT:
-            container["ports"] = [*container.get("ports", ()), msgspec.to_builtins(_DEFAULT_PORT)]
+        if container["name"] == names.CONTAINER and (added := self._added_ports(rank.role)):
+            container["ports"] = [*container.get("ports", ()), *msgspec.to_builtins(added)]
         return container
+
+    def _added_ports(self, role: Role) -> list[Port]:
+        ours = [_DEFAULT_PORT, _PROGRESS_PORT] if self._attempt.runtime else [_DEFAULT_PORT]
+        return [port for port in ours if all(p.name != port.name for p in self._declared[role])]
 
     def _variables(self, rank: Rank) -> dict[str, str]:
         values = {
@@ -117,6 +133,11 @@ class Blueprints:
         if len(self._ranks) > 1:
             values[variables.WORKER_PORT] = str(self._port(Role.WORKER).container_port)
             values[variables.WORKER_ADDRS] = self._worker_addresses
+        if self._attempt.runtime:
+            values[variables.JOB_UID] = self._job.uid
+            values[variables.INCARNATION] = str(self._attempt.incarnation)
+            values[variables.MASTER_IP] = self._master_address
+            values[variables.PROGRESS_PORT] = str(reports.PORT)
         return values
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from xgbctl.job import names
-from xgbctl.job.model import Identity, Model
+from xgbctl.job.model import Identity, Model, whole_number
 from xgbctl.job.spec import Quantities, RestartPolicy
 
 # These never exit by themselves, so a pod that has one stays Running after its work is done.
@@ -28,6 +28,7 @@ class Labels(Model):
 
 class Annotations(Model):
     attempt: str = msgspec.field(default="", name=names.ATTEMPT_ANNOTATION)
+    incarnation: str = msgspec.field(default="", name=names.INCARNATION_ANNOTATION)
 
 
 class ChildMetadata(Identity):
@@ -36,11 +37,10 @@ class ChildMetadata(Identity):
     owner_references: tuple[Owner, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int | None = None
 
 
 class Child(Model):
-    """A Service is no more than this to us."""
-
     metadata: ChildMetadata
 
     @property
@@ -54,6 +54,19 @@ class Child(Model):
     @property
     def owner_uid(self) -> str:
         return next((owner.uid for owner in self.metadata.owner_references if owner.controller), "")
+
+
+class ServiceSpec(Model):
+    cluster_ip: str = msgspec.field(default="", name="clusterIP")
+
+
+class Service(Child):
+    spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
+
+    @property
+    def address(self) -> str:
+        """Empty if it is headless."""
+        return "" if self.spec.cluster_ip == "None" else self.spec.cluster_ip
 
 
 class ChildCondition(Model):
@@ -102,6 +115,7 @@ class ContainerStatus(Model):
 
 class PodStatus(Model):
     phase: str = "Pending"
+    pod_ip: str = msgspec.field(default="", name="podIP")
     reason: str = ""
     message: str = ""
     conditions: tuple[ChildCondition, ...] = ()
@@ -122,8 +136,12 @@ class Pod(Child):
     @property
     def attempt(self) -> int:
         """The attempt that it was made for; 0 if another controller made it."""
-        text = self.metadata.annotations.attempt
-        return int(text) if text.isdecimal() and len(text) < 10 else 0
+        return whole_number(self.metadata.annotations.attempt)
+
+    @property
+    def incarnation(self) -> int:
+        """0 unless it was made for in-place recovery."""
+        return whole_number(self.metadata.annotations.incarnation)
 
     @property
     def main(self) -> ContainerStatus | None:

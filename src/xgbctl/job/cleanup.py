@@ -7,6 +7,8 @@ from xgbctl.job.draft import Draft
 from xgbctl.job.names import Kind
 from xgbctl.job.spec import CleanPodPolicy
 
+_STRAGGLER_SECONDS = 300
+
 
 def clean(draft: Draft) -> None:
     """A policy that we do not know deletes nothing."""
@@ -19,20 +21,30 @@ def clean(draft: Draft) -> None:
         }
         draft.delete(Kind.POD, (pod for name, pod in draft.pods.items() if name not in kept))
         draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in kept))
+    if draft.status.attempt and draft.status.attempt.runtime:
+        # Each Service with an address adds variables to every later pod in the namespace.
+        draft.delete(Kind.SERVICE, draft.services.values())
     draft.delete(Kind.POD_GROUP, filter(None, [draft.pod_group]))
 
 
 def stop_survivors(draft: Draft) -> None:
     """A deadline makes the kubelet stop a pod and keep its logs. One with no node has neither."""
-    deleted = {delete.uid for delete in draft.plan.deletes}
     for pod in draft.pods.values():
-        if pod.stopped or pod.deleting or pod.metadata.uid in deleted:
+        if pod.stopped or draft.is_leaving(pod):
             continue
         if not pod.spec.node_name and pod.status.phase == "Pending":
             draft.delete(Kind.POD, [pod])
         elif pod.spec.active_deadline_seconds != 1:
             patch = {"spec": {"activeDeadlineSeconds": 1}}
             draft.plan.patches.append(Patch(Kind.POD, pod.name, pod.metadata.uid, patch))
+
+
+def stop_stragglers(draft: Draft) -> None:
+    """A replacement that came too late for a runtime job would wait for its group for ever."""
+    end = draft.status.completion_time
+    waiting = any(not pod.stopped for pod in draft.pods.values())
+    if waiting and end and draft.has_elapsed(_STRAGGLER_SECONDS, end):
+        stop_survivors(draft)
 
 
 def expire(draft: Draft, outcome: State) -> None:

@@ -1,6 +1,6 @@
 """What goes into `plan` and what comes out of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -9,6 +9,7 @@ from xgbctl.job.children import Child, Pod, PodGroup
 from xgbctl.job.names import Kind
 from xgbctl.job.spec import Json
 from xgbctl.job.status import Cause, Status
+from xgbctl.protocol.reports import Report
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,11 @@ class Observed:
     quota_contended: bool = False
     # The value of each PriorityClass.
     priorities: Mapping[str, int] = field(default_factory=dict)
+    # The cluster IP of the master's Service, if it has one.
+    master_address: str = ""
+    # The latest answers to a plan's `ranks_to_ask` and `nodes_to_check`.
+    report: Report | None = None
+    lost_nodes: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +56,8 @@ class Delete:
     kind: Kind
     name: str
     uid: str
+    # Without waiting for the kubelet to confirm that the pod has stopped.
+    force: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,5 +93,8 @@ class Plan:
     creates: list[Create] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     transitions: list[Transition] = field(default_factory=list)
+    # Pod addresses. The first that gives a report speaks for the job.
+    ranks_to_ask: tuple[str, ...] = ()
+    nodes_to_check: set[str] = field(default_factory=set)
     # Seconds until time alone calls for another pass.
     wake_after: float | None = None

@@ -63,7 +63,8 @@ def revise_culprit(draft: Draft, attempt: Attempt) -> None:
 def _why_it_restarted(draft: Draft) -> Cause | None:
     """A pod's failure stays in view until the job runs again; other causes, until it has pods."""
     attempt = draft.live_attempt
-    if draft.policy.suspend or not draft.status.history or (attempt and attempt.running):
+    is_whole = attempt is not None and attempt.running and not attempt.replacing
+    if draft.policy.suspend or not draft.status.history or is_whole:
         return None
     cause = draft.status.history[-1].cause
     if cause.reason == suspension.REASON or (attempt and draft.pods and cause.rank is None):

@@ -33,6 +33,7 @@ class Draft:
         self.timestamp = now.replace(microsecond=0)
         self.status = _copy(job.status)
         self.plan = Plan()
+        self._deleted: set[tuple[type, str]] = set()
         self.pods = {pod.name: pod for pod in observed.pods if self.owns(pod)}
         self.services = {s.name: s for s in observed.services if self.owns(s)}
         group = observed.pod_group
@@ -56,9 +57,13 @@ class Draft:
         ]
 
     def delete(self, kind: Kind, children: Iterable[Child]) -> None:
-        self.plan.deletes += (
-            Delete(kind, child.name, child.metadata.uid) for child in children if not child.deleting
-        )
+        for child in children:
+            if not self.is_leaving(child):
+                self._deleted.add((type(child), child.name))
+                self.plan.deletes.append(Delete(kind, child.name, child.metadata.uid))
+
+    def is_leaving(self, child: Child) -> bool:
+        return child.deleting or (type(child), child.name) in self._deleted
 
     def warn(self, reason: str, message: str) -> None:
         self.plan.events.append(Event("Warning", reason, message))
@@ -85,7 +90,8 @@ class Draft:
 
 def belongs(pod: Pod, attempt: Attempt) -> bool:
     """A pod with no number was made by another controller, for the attempt that we took over."""
-    return pod.attempt in (attempt.number, 0)
+    retired = pod.incarnation < attempt.replacing.get(pod.name, 0)
+    return pod.attempt in (attempt.number, 0) and not retired
 
 
 def _copy(status: Status) -> Status:

@@ -14,6 +14,7 @@ from xgbctl.job.children import ContainerStatus, Pod
 from xgbctl.job.ranks import Rank
 from xgbctl.job.spec import RestartPolicy
 from xgbctl.job.status import Cause
+from xgbctl.protocol.reports import Ending, read_ending
 
 # How long after a peer's exit the report of the real failure may still arrive.
 ECHO_SECONDS = 3
@@ -31,24 +32,28 @@ class Failure(NamedTuple):
     rank: Rank
     manner: Manner
     cause: Cause
-    # The program left a termination message.
-    explained: bool = False
+    # What the program said as it ended.
+    ending: Ending = Ending()
 
     @property
     def from_outside(self) -> bool:
         return self.manner in (Manner.DISRUPTED, Manner.KILLED)
 
 
+def described(rank: Rank, manner: Manner, reason: str, what: str, detail: str = "") -> Failure:
+    return Failure(rank, manner, _cause(rank, reason, what, detail))
+
+
 def missing(rank: Rank) -> Failure:
-    return Failure(rank, Manner.DISRUPTED, _cause(rank, "PodDeleted", "was deleted"))
+    return described(rank, Manner.DISRUPTED, "PodDeleted", "was deleted")
 
 
 def of_pod(rank: Rank, pod: Pod) -> Failure | None:
     target = pod.condition("DisruptionTarget", "True")
     # The condition alone may be withdrawn again, if the eviction does not go through.
     if target and (pod.deleting or pod.stopped or (pod.main and pod.main.state.terminated)):
-        cause = _cause(rank, target.reason or "DisruptionTarget", "was disrupted", target.message)
-        return Failure(rank, Manner.DISRUPTED, cause)
+        reason = target.reason or "DisruptionTarget"
+        return described(rank, Manner.DISRUPTED, reason, "was disrupted", target.message)
     if pod.deleting:
         return missing(rank)
     return _of_failed_pod(rank, pod) if pod.failed else None
@@ -75,13 +80,14 @@ def _of_failed_pod(rank: Rank, pod: Pod) -> Failure:
 def of_container(rank: Rank, container: ContainerStatus) -> Failure:
     ended = container.last_exit
     if ended is None:
-        return Failure(rank, Manner.CRASHED, _cause(rank, "ContainerRestarted", "was restarted"))
+        return described(rank, Manner.CRASHED, "ContainerRestarted", "was restarted")
     how = "ran out of memory and exited" if ended.reason == "OOMKilled" else "exited"
     where = "" if container.name == names.CONTAINER else f" in container {container.name}"
     what = f"{how} with code {ended.exit_code}{where}"
-    cause = _cause(rank, ended.reason or "Error", what, ended.message)
+    ending = read_ending(ended.message)
+    cause = _cause(rank, ended.reason or "Error", what, ending.message)
     cause.exit_code, cause.time = ended.exit_code, ended.finished_at
-    return Failure(rank, _manner(ended.exit_code), cause, explained=bool(ended.message))
+    return Failure(rank, _manner(ended.exit_code), cause, ending)
 
 
 def restarts(pod: Pod, container: ContainerStatus) -> int:
@@ -101,7 +107,7 @@ def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Fail
         return (
             failure.cause.time or now,
             failure.manner is Manner.CRASHED,
-            not failure.explained,
+            not failure.ending.message,
             failure.rank.name != suspect,
             failure.rank.number,
         )

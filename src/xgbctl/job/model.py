@@ -12,3 +12,8 @@ class Identity(Model):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+
+
+def whole_number(annotation: str) -> int:
+    """0 for what is absent or is no such number."""
+    return int(annotation) if annotation.isdecimal() and len(annotation) < 10 else 0

@@ -1,4 +1,4 @@
-"""The names that other programs rely on. All but the attempt annotation are Kubeflow's."""
+"""The names that other programs rely on. Those without `xgbctl` in them are Kubeflow's."""
 
 from enum import StrEnum
 
@@ -14,6 +14,7 @@ MANAGED_BY_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 CONTAINER = "xgboost"
 PORT_NAME = "xgboostjob-port"
 DEFAULT_PORT = 9999
+PROGRESS_PORT_NAME = "xgbctl-progress"
 
 OPERATOR_LABEL = "training.kubeflow.org/operator-name"
 JOB_LABEL = "training.kubeflow.org/job-name"
@@ -21,6 +22,9 @@ REPLICA_TYPE_LABEL = "training.kubeflow.org/replica-type"
 REPLICA_INDEX_LABEL = "training.kubeflow.org/replica-index"
 JOB_ROLE_LABEL = "training.kubeflow.org/job-role"
 ATTEMPT_ANNOTATION = "xgbctl.io/attempt"
+INCARNATION_ANNOTATION = "xgbctl.io/incarnation"
+RUNTIME_ANNOTATION = "xgbctl.io/runtime"
+STARTUP_ANNOTATION = "xgbctl.io/startup-seconds"
 LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 
 

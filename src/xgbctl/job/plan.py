@@ -14,8 +14,11 @@ from xgbctl.job import (
     deadline,
     diagnosis,
     names,
+    nodes,
+    progress,
     provisioning,
     quota,
+    recovery,
     restart_policy,
     suspension,
 )
@@ -80,18 +83,26 @@ def _advance(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
         if conditions.outcome(draft.status):
             return
         _run(draft, spec, scheduler)
+    if draft.status.attempt and draft.status.attempt.runtime:
+        nodes.attend(draft)
     counts.update(draft, spec.workers)
 
 
 def _enforce_policies(draft: Draft, spec: Spec) -> None:
     if attempt := draft.live_attempt:
         _follow_resize(draft, spec, attempt)
-    if attempt := draft.live_attempt:
-        restart_policy.enforce(draft, spec, attempt)
+    if (attempt := draft.live_attempt) and not _is_wrapping_up(draft, attempt):
+        (recovery if attempt.runtime else restart_policy).enforce(draft, spec, attempt)
     if attempt := draft.live_attempt:
         quota.yield_if_contended(draft, attempt)
     if not conditions.outcome(draft.status):
         deadline.enforce(draft)
+
+
+def _is_wrapping_up(draft: Draft, attempt: Attempt) -> bool:
+    """Only the master's sidecars are left, and its success outweighs any worker's failure."""
+    master = draft.members(attempt)[0].pod
+    return master is not None and master.work_done and not master.stopped
 
 
 def _follow_resize(draft: Draft, spec: Spec, attempt: Attempt) -> None:
@@ -115,7 +126,11 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
         return  # The verdict is seconds away.
     obstacle = provisioning.provide(draft, spec, attempt, scheduler)
     attempts.note_running(draft, attempt)
-    diagnosis.report(draft, obstacle or diagnosis.stuck_starting(draft, attempt))
+    obstacle = obstacle or diagnosis.stuck_starting(draft, attempt)
+    if attempt.runtime:
+        progress.follow(draft, attempt)
+        obstacle = obstacle or progress.obstacle(draft, attempt)
+    diagnosis.report(draft, obstacle)
 
 
 def _clear_away(draft: Draft, ended: Attempt) -> bool:
@@ -135,4 +150,6 @@ def _after_the_finish(draft: Draft, outcome: State) -> None:
         cleanup.stop_survivors(draft)
         counts.update_after_failure(draft, attempt.workers)
         diagnosis.revise_culprit(draft, attempt)
+    elif draft.status.attempt and draft.status.attempt.runtime:
+        cleanup.stop_stragglers(draft)
     cleanup.expire(draft, outcome)

@@ -16,34 +16,37 @@ def provide(
 ) -> Cause | None:
     """Returns what keeps the children from being created, if anything does."""
     everyone = ranks(draft.name, attempt.workers)
-    wanted = {rank.name for rank in everyone}
-    draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in wanted))
-    strays = [p for name, p in draft.pods.items() if name not in wanted or not belongs(p, attempt)]
-    if strays:
-        draft.delete(Kind.POD, strays)
-        draft.plan.needs_fresh_view = any(not pod.deleting for pod in strays)
+    served = everyone[:1] if attempt.runtime else everyone
+    _delete_surplus_services(draft, attempt, served)
+    if _delete_strays(draft, attempt, everyone):
         return diagnosis.stuck_stopping(draft)
-    if not draft.has_elapsed(0, attempt.start_time):
+    if not draft.has_elapsed(0, attempt.retry_time or attempt.start_time):
         return None
 
-    podless = [] if attempt.running else [r for r, pod in draft.members(attempt) if pod is None]
-    serviceless = [rank for rank in everyone if rank.name not in draft.services]
+    podless = [
+        rank
+        for rank, _ in draft.members(attempt)
+        if rank.name not in draft.pods and (not attempt.running or rank.name in attempt.replacing)
+    ]
+    serviceless = [rank for rank in served if rank.name not in draft.services]
     if taken := _taken_name(draft, podless, serviceless):
         return taken
     if scheduler:
         group, group_spec = draft.pod_group, gang.wanted_spec(draft, spec, scheduler)
         if group is None:
-            blueprints = Blueprints(draft.job, spec, scheduler)
+            blueprints = Blueprints(draft, spec, attempt, scheduler)
             draft.plan.creates.append(blueprints.pod_group(scheduler, group_spec))
             return draft.observed.refusal
         gang.update(draft, group, group_spec)
         if podless and not scheduler.admitted(group):
             return gang.why_not_admitted(draft, group)
+    if attempt.runtime and not draft.observed.master_address:
+        podless = []  # They are to be handed that address.
     if not (podless or serviceless):
         return None
 
-    blueprints = Blueprints(draft.job, spec, scheduler)
-    draft.plan.creates += (blueprints.pod(rank, attempt.number) for rank in podless)
+    blueprints = Blueprints(draft, spec, attempt, scheduler)
+    draft.plan.creates += (blueprints.pod(rank) for rank in podless)
     draft.plan.creates += (blueprints.service(rank) for rank in serviceless)
     return draft.observed.refusal
 
@@ -67,6 +70,22 @@ def warn_of_overrides(draft: Draft, spec: Spec, scheduler: GangScheduler | None)
                 f"so {scheduler.name} will not place its pods as a gang."
             )
             draft.warn("SetPodTemplateSchedulerName", message)
+
+
+def _delete_surplus_services(draft: Draft, attempt: Attempt, served: list[Rank]) -> None:
+    wanted = {rank.name for rank in served}
+    if bool(draft.observed.master_address) != attempt.runtime:
+        wanted.remove(served[0].name)  # It was made before the runtime annotation changed.
+    draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in wanted))
+
+
+def _delete_strays(draft: Draft, attempt: Attempt, everyone: list[Rank]) -> bool:
+    """Returns whether any is left that a new rank must not meet. Retired pods are fenced off."""
+    wanted = {rank.name for rank in everyone}
+    strays = [p for name, p in draft.pods.items() if name not in wanted or not belongs(p, attempt)]
+    draft.plan.needs_fresh_view |= any(not pod.deleting for pod in strays)
+    draft.delete(Kind.POD, strays)
+    return any(pod.name not in attempt.replacing for pod in strays)
 
 
 def _taken_name(draft: Draft, podless: list[Rank], serviceless: list[Rank]) -> Cause | None:

@@ -1,9 +1,12 @@
-"""`restartPolicy` and `backoffLimit`. No rank can rejoin a collective, so all restart together."""
+"""`restartPolicy` and `backoffLimit`. No rank can rejoin a plain collective, so all restart."""
+
+from collections.abc import Sequence
 
 from xgbctl.job import attempts, conditions, failures
 from xgbctl.job.children import ContainerStatus, Pod
 from xgbctl.job.draft import Draft, Member
 from xgbctl.job.failures import Failure, Manner
+from xgbctl.job.ranks import Rank
 from xgbctl.job.spec import RestartPolicy, Spec
 from xgbctl.job.status import Attempt
 
@@ -15,15 +18,38 @@ MAX_DELAY_SECONDS = 300
 
 def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
     members = draft.members(attempt)
-    master = members[0].pod
-    if master and master.work_done and not master.stopped:
-        return  # Only its sidecars are left, and the master's success outweighs any worker.
     if found := _failures(attempt, members):
         _judge(draft, spec, attempt, found)
         return
     attempt.failure_seen_time = None
     if not attempt.settled:
         _follow_startup(draft, attempt, members)
+
+
+def is_final(spec: Spec, failure: Failure) -> bool:
+    policy = _policy(spec, failure)
+    by_exit_code = policy == RestartPolicy.EXIT_CODE and failure.manner is Manner.EXITED
+    return policy == RestartPolicy.NEVER or by_exit_code or failure.ending.permanent
+
+
+def give_up(draft: Draft, spec: Spec, culprit: Failure, found: list[Failure]) -> None:
+    message = conditions.sentence(draft, f"is failed because {_because(culprit, found)}")
+    expected = _policy(spec, culprit) == RestartPolicy.NEVER
+    attempts.fail(draft, culprit.cause, message, "Normal" if expected else "Warning")
+
+
+def retry(
+    draft: Draft,
+    attempt: Attempt,
+    culprit: Failure,
+    found: list[Failure],
+    only: Sequence[Rank] = (),
+) -> None:
+    """A disruption is retried at once and for free. Anything else needs a retry to be left."""
+    free = culprit.manner is Manner.DISRUPTED
+    if free or _spend_retries(draft, 1, culprit):
+        delay = 0 if free else retry_delay(draft.status.retries)
+        attempts.restart(draft, attempt, culprit.cause, _because(culprit, found), delay, only)
 
 
 def retry_delay(retry: int) -> float:
@@ -55,21 +81,21 @@ def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> 
     culprit = failures.first(found, draft.now, suspicion.pod if suspicion else "")
     if culprit.rank.name not in draft.pods:
         draft.plan.needs_fresh_view = True
-    role = culprit.rank.role
-    because = f"{sum(failure.rank.role is role for failure in found)} {role} replica(s) failed"
-    policy = spec.xgb_replica_specs[role].restart_policy
-    by_exit_code = policy == RestartPolicy.EXIT_CODE and culprit.manner is Manner.EXITED
+    if not is_final(spec, culprit):
+        retry(draft, attempt, culprit, found)
+    elif _may_be_an_echo(draft, spec, attempt, culprit):
+        draft.status.cause = culprit.cause
+    else:
+        give_up(draft, spec, culprit, found)
 
-    if policy == RestartPolicy.NEVER or by_exit_code:
-        if _may_be_an_echo(draft, spec, attempt, culprit):
-            draft.status.cause = culprit.cause
-        else:
-            message = conditions.sentence(draft, f"is failed because {because}")
-            attempts.fail(draft, culprit.cause, message, "Warning" if by_exit_code else "Normal")
-    elif culprit.manner is Manner.DISRUPTED:
-        attempts.restart(draft, attempt, culprit.cause, because)
-    elif _spend_retries(draft, 1, culprit):
-        attempts.restart(draft, attempt, culprit.cause, because, retry_delay(draft.status.retries))
+
+def _policy(spec: Spec, failure: Failure) -> str:
+    return spec.xgb_replica_specs[failure.rank.role].restart_policy
+
+
+def _because(culprit: Failure, found: list[Failure]) -> str:
+    role = culprit.rank.role
+    return f"{max(1, sum(failure.rank.role is role for failure in found))} {role} replica(s) failed"
 
 
 def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: Failure) -> bool:

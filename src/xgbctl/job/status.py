@@ -49,6 +49,12 @@ class Attempt(Model):
     failure_seen_time: datetime | None = None
     end_time: datetime | None = None
     retry_time: datetime | None = None
+    # That of the newest pod of a runtime job.
+    incarnation: int = 0
+    # Lost pods are replaced singly.
+    runtime: bool = False
+    # By pod name, the incarnation of a replacement that has yet to run. Older pods are retired.
+    replacing: dict[str, int] = {}
 
 
 class PastAttempt(Model):
@@ -56,6 +62,22 @@ class PastAttempt(Model):
     start_time: datetime
     end_time: datetime
     cause: Cause
+
+
+class ProgressStatus(Model):
+    phase: str = ""
+    round: int | None = None
+    rounds: int | None = None
+    metric: str = ""
+    value: float | None = None
+    seconds_left: int | None = None
+    checkpoint_round: int | None = None
+    checkpoint_error: str = ""
+    model: str = ""
+    # For `kubectl get`, whose columns cannot join or format fields.
+    score: str = ""
+    time_left: str = ""
+    update_time: datetime | None = None
 
 
 class Status(Model):
@@ -69,5 +91,6 @@ class Status(Model):
     # The restarts that count against `backoffLimit`.
     retries: int = 0
     cause: Cause | None = None
+    progress: ProgressStatus | None = None
     attempt: Attempt | None = None
     history: list[PastAttempt] = []

@@ -75,8 +75,12 @@ class Client:
     async def merge_patch(self, path: str, body: object) -> bytes:
         return await self._request("PATCH", path, body=body)
 
-    async def delete(self, path: str, uid: str) -> bytes:
-        options = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+    async def delete(self, path: str, uid: str, *, force: bool = False) -> bytes:
+        options = {
+            "preconditions": {"uid": uid},
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": 0 if force else None,
+        }
         return await self._request("DELETE", path, body=options)
 
     async def stream(

@@ -48,6 +48,7 @@ class Selection:
 
 PODS = Resource("v1", "pods")
 SERVICES = Resource("v1", "services")
+NODES = Resource("v1", "nodes")
 EVENTS = Resource("v1", "events")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")

@@ -32,8 +32,9 @@ _STATUS_DESCRIPTIONS = {
     "restarts": "Restarts of any cause.",
     "retries": "The restarts that count against backoffLimit.",
     "cause": "Why the job waits, is restarting or failed.",
+    "progress": "How far training has come. Only for a job with the runtime annotation.",
     "attempt": "The current generation of pods. For the operator's own use.",
-    "history": "How the latest attempts ended.",
+    "history": "The latest restarts and their causes.",
 }
 
 
@@ -50,6 +51,10 @@ def crd() -> Json:
         ("Ready", "string", ".status.ready", 0),
         ("Restarts", "integer", ".status.restarts", 0),
         ("Age", "date", ".metadata.creationTimestamp", 0),
+        ("Round", "integer", ".status.progress.round", 0),
+        ("Metric", "string", ".status.progress.score", 0),
+        ("Left", "string", ".status.progress.timeLeft", 0),
+        ("Model", "string", ".status.progress.model", 0),
         ("Reason", "string", ".status.cause.reason", 1),
         ("Cause", "string", ".status.cause.message", 1),
     ]
@@ -204,6 +209,7 @@ def _schema_of(type_: msgspec.inspect.Type) -> Json:
         kinds.StrType: _STRING,
         kinds.DateTimeType: _TIME,
         kinds.BoolType: {"type": "boolean"},
+        kinds.FloatType: {"type": "number"},
         kinds.IntType: INT32,
     }
     return scalars[type(type_)]

@@ -73,10 +73,10 @@ def read(source: str) -> list[Json]:
     except OSError as error:
         raise XgbctlError(f"cannot read {source}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
+        # libyaml's words for this name no cause, and these are the usual ones.
+        hint = "; is there a tab, or a ``` fence?" if "any token" in str(error.problem) else ""
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise XgbctlError(
-            f"{source}{line}: {error.problem} {error.context or ''}".strip()
-        ) from error
+        raise XgbctlError(f"{source}{line}: {error.problem}{hint}") from error
     except yaml.reader.ReaderError as error:
         raise XgbctlError(
             f"{source}: byte {error.position} is not text; save it as UTF-8"

@@ -115,7 +115,7 @@ class Operator:
         )
 
         async def work() -> None:
-            async with self._recorder.running():
+            async with self._recorder.running(), world.pollers.running():
                 await controller.run(reconciler.reconcile, world.backlog())
 
         async def work_once_synced() -> None:

@@ -52,6 +52,7 @@ class Reconciler:
         world = self._world
         job = world.jobs.get(key)
         if job is None or job.metadata.deletion_timestamp:
+            world.pollers.follow(key)
             return None  # Garbage collection takes the children.
         uid = job.metadata.uid
         if (expiry := world.expectations.unmet_for(uid)) is not None:
@@ -60,6 +61,7 @@ class Reconciler:
         notes = world.notes.setdefault(uid, Notes())
         observed = world.observe(job, notes)
         planned = plan(job, observed, datetime.now(UTC), self._scope.scheduler)
+        world.pollers.follow(key, uid, planned.ranks_to_ask, planned.nodes_to_check)
         waits = [planned.wake_after, self._defer_counts(planned, notes)]
         waits.append(self._defer_creates(job, planned, notes))
 

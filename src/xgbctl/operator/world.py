@@ -9,14 +9,16 @@ from xgbctl.controller.cache import Cache, Key, key_of
 from xgbctl.controller.expectations import Expectations
 from xgbctl.controller.informer import Informer
 from xgbctl.job import conditions, quota
-from xgbctl.job.children import Child, Pod, PodGroup
+from xgbctl.job.children import Child, Pod, PodGroup, Service
 from xgbctl.job.contract import Observed
 from xgbctl.job.model import Identity, Model
 from xgbctl.job.names import Kind
+from xgbctl.job.ranks import ranks
 from xgbctl.job.spec import Job
 from xgbctl.job.status import Cause
 from xgbctl.kube.client import Client
 from xgbctl.kube.resources import PODS, PRIORITY_CLASSES, SERVICES, Selection
+from xgbctl.operator.pollers import Pollers
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
 
 
@@ -57,10 +59,11 @@ class World:
     def __init__(self, client: Client, scope: Scope, enqueue: Callable[[Key], None]) -> None:
         self._enqueue = enqueue
         self.expectations = Expectations()
+        self.pollers = Pollers(client, enqueue)
         self.notes: dict[str, Notes] = {}
         self.jobs: Cache[Job] = Cache(_namespace_if_short_of_quota)
         self.pods: Cache[Pod] = Cache(_labelled_job)
-        self._services: Cache[Child] = Cache(_labelled_job)
+        self._services: Cache[Service] = Cache(_labelled_job)
         self._pod_groups: Cache[PodGroup] = Cache()
         self._priorities: Cache[PriorityClass] = Cache()
 
@@ -71,7 +74,7 @@ class World:
         self.informers: list[Informer[Any]] = [
             Informer(client, Selection(JOBS, namespace), Job, self.jobs, self._on_job),
             Informer(client, pods, Pod, self.pods, self._on_pod),
-            Informer(client, services, Child, self._services, on_service),
+            Informer(client, services, Service, self._services, on_service),
         ]
         if scope.scheduler:
             # All of them, because Kubeflow's PodGroups have no label to select by.
@@ -89,8 +92,10 @@ class World:
         return [key_of(job) for job in jobs]
 
     def observe(self, job: Job, notes: Notes) -> Observed:
-        key = key_of(job)
+        key, uid = key_of(job), job.metadata.uid
         rivals = self.jobs.indexed(key.namespace) if notes.refusal else []
+        master = self._services.get(Key(key.namespace, ranks(key.name, 0)[0].name))
+        report = self.pollers.reports.get(key)
         return Observed(
             pods=self.pods.indexed(key),
             services=self._services.indexed(key),
@@ -99,6 +104,9 @@ class World:
             refusal=notes.refusal,
             quota_contended=any(rival is not job for rival in rivals),
             priorities={entry.metadata.name: entry.value for entry in self._priorities},
+            master_address=master.address if master and master.owner_uid == uid else "",
+            report=report if report and report.job_uid == uid else None,
+            lost_nodes=self.pollers.lost_nodes,
         )
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:

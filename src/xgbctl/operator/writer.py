@@ -71,7 +71,9 @@ class Writer:
     async def delete(self, delete: Delete) -> None:
         what = "Job" if delete.kind is Kind.JOB else delete.kind
         try:
-            await self._client.delete(self._path(delete.kind, delete.name), delete.uid)
+            await self._client.delete(
+                self._path(delete.kind, delete.name), delete.uid, force=delete.force
+            )
         except (NotFoundError, ConflictError):
             return
         except ApiError as error:

@@ -8,3 +8,11 @@ RANK = "RANK"
 # LightGBM has no tracker: every rank dials every other one.
 WORKER_ADDRS = "WORKER_ADDRS"
 WORKER_PORT = "WORKER_PORT"
+
+# The rest is set only for a job with the runtime annotation.
+JOB_UID = "XGBCTL_JOB_UID"
+# Higher for each later pod of a rank, over the job's whole life. The highest wins.
+INCARNATION = "XGBCTL_INCARNATION"
+# The address of the master's Service, which works sooner than MASTER_ADDR resolves.
+MASTER_IP = "XGBCTL_MASTER_IP"
+PROGRESS_PORT = "XGBCTL_PROGRESS_PORT"

@@ -1,0 +1,119 @@
+"""In-place recovery, for a job whose ranks can re-enter a group: only the lost pods are replaced.
+
+The survivors do not exit, so there are no echoes to wait out. Each replacement has a higher
+incarnation than any pod before it, which is how the ranks shut out one that comes back.
+"""
+
+from datetime import datetime
+
+from xgbctl.job import attempts, failures, names, nodes, restart_policy
+from xgbctl.job.children import Pod
+from xgbctl.job.draft import Draft, Member
+from xgbctl.job.failures import Failure, Manner
+from xgbctl.job.model import whole_number
+from xgbctl.job.ranks import Rank, ranks
+from xgbctl.job.spec import Spec
+from xgbctl.job.status import Attempt
+from xgbctl.protocol import termination
+from xgbctl.protocol.reports import Missing
+
+# A script may install packages or fetch files before it calls `xgbctl.train`.
+DEFAULT_STARTUP_SECONDS = 900
+# At a normal finish the master may miss a worker for a moment.
+_LEFT_EARLY_SECONDS = 10
+
+
+def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
+    members = draft.members(attempt)
+    arrived = {rank.name for rank, pod in members if pod and pod.status.phase != "Pending"}
+    attempt.replacing = {n: i for n, i in attempt.replacing.items() if n not in arrived}
+    found = _without_unborn(draft, attempt, _failures(draft, attempt, members))
+    if attempt.finished_ranks:
+        # Training is over, and a new worker would find no group to join.
+        found = [f for f in found if f.rank.number == 0 or restart_policy.is_final(spec, f)]
+        found = found or _left_early(draft, attempt)
+    if not found:
+        return
+
+    draft.plan.needs_fresh_view = True  # A pod that was already replaced must not count again.
+    final = [failure for failure in found if restart_policy.is_final(spec, failure)]
+    counted = [failure for failure in found if failure.manner is not Manner.DISRUPTED]
+    culprit = _as_blamed(draft, attempt, failures.first(final or counted or found, draft.now))
+    if final:
+        restart_policy.give_up(draft, spec, culprit, found)
+    elif attempt.finished_ranks or any(f.cause.exit_code == termination.PEER_LOST for f in found):
+        restart_policy.retry(draft, attempt, culprit, found)
+    else:
+        restart_policy.retry(draft, attempt, culprit, found, only=[f.rank for f in found])
+
+
+def _failures(draft: Draft, attempt: Attempt, members: list[Member]) -> list[Failure]:
+    report = draft.observed.report
+    missed = {missing.rank: missing for missing in report.missing} if report else {}
+    found: list[Failure | None] = []
+    for rank, pod in members:
+        if pod:
+            found.append(
+                failures.of_pod(rank, pod)
+                or nodes.failure(draft, rank, pod)
+                or _unresponsive(draft, rank, pod, missed.get(rank.number))
+            )
+        elif attempt.running and rank.name not in attempt.replacing:
+            found.append(failures.missing(rank))
+    return list(filter(None, found))
+
+
+def _without_unborn(draft: Draft, attempt: Attempt, found: list[Failure]) -> list[Failure]:
+    """A pod that is taken away before the group has run with it is made again, and no more."""
+    unborn = [
+        failure
+        for failure in found
+        if failure.manner is Manner.DISRUPTED
+        and (not attempt.running or failure.rank.name in attempt.replacing)
+    ]
+    attempts.retire(attempt, [failure.rank for failure in unborn])
+    return [failure for failure in found if failure not in unborn]
+
+
+def _unresponsive(draft: Draft, rank: Rank, pod: Pod, missed: Missing | None) -> Failure | None:
+    started = _started(pod)
+    if missed is None or started is None:
+        return None
+    if missed.frozen == pod.incarnation:
+        return failures.described(rank, Manner.CRASHED, "RankFrozen", "has stopped responding")
+    limit = _startup_seconds(draft)
+    if missed.seconds >= limit and draft.has_elapsed(limit, started):
+        what = f"has run for {limit} s without joining the group"
+        return failures.described(rank, Manner.CRASHED, "RankNeverJoined", what)
+    return None
+
+
+def _left_early(draft: Draft, attempt: Attempt) -> list[Failure]:
+    report, everyone = draft.observed.report, ranks(draft.name, attempt.workers)
+    what = "finished while the group still needed it"
+    return [
+        failures.described(everyone[missing.rank], Manner.CRASHED, "RankLeft", what)
+        for missing in (report.missing if report else ())
+        if missing.rank in attempt.finished_ranks and missing.seconds >= _LEFT_EARLY_SECONDS
+    ]
+
+
+def _as_blamed(draft: Draft, attempt: Attempt, failure: Failure) -> Failure:
+    """Every rank repeats the group's first error, and says whose it was."""
+    blamed = failure.ending.rank
+    if blamed is None or blamed == failure.rank.number or blamed > attempt.workers:
+        return failure
+    rank = ranks(draft.name, attempt.workers)[blamed]
+    reason, message = failure.cause.reason, failure.ending.message
+    own = failures.described(rank, failure.manner, reason, "failed", message)
+    own.cause.exit_code, own.cause.time = failure.cause.exit_code, failure.cause.time
+    return own
+
+
+def _started(pod: Pod) -> datetime | None:
+    return pod.main.state.running.started_at if pod.main and pod.main.state.running else None
+
+
+def _startup_seconds(draft: Draft) -> int:
+    stated = draft.job.metadata.annotations.get(names.STARTUP_ANNOTATION, "")
+    return whole_number(stated) or DEFAULT_STARTUP_SECONDS
