@@ -216,3 +216,15 @@ async def test_an_unusable_kubeconfig_names_the_cause(
     with pytest.raises(CredentialsError, match=named):
         await find_credentials(write_config(user, **cluster)).current()
     await asyncio.sleep(0.7 if named == "no answer" else 0)  # Lets the plugin end inside the loop.
+
+
+def test_a_kubeconfig_is_read_without_the_librarys_models_which_stay_importable(write_config):
+    program = (
+        "import asyncio, sys; from xgbctl.kube.credentials import find_credentials;"
+        "print(asyncio.run(find_credentials(sys.argv[1]).current()).authorization);"
+        "print([name for name in sys.modules if 'kubernetes_asyncio' in name]);"
+        "import kubernetes_asyncio as whole;"
+        "print(whole.client.V1Pod.__name__, whole.config.kube_config.ApiClient.__name__)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program, write_config({"token": "t"})])
+    assert output == b"Bearer t\n[]\nV1Pod ApiClient\n"

@@ -66,8 +66,8 @@ class Client:
                 raise
             return await self._request("GET", path, query)
 
-    async def post(self, path: str, body: object) -> bytes:
-        return await self._request("POST", path, body=body)
+    async def post(self, path: str, body: object, query: Mapping[str, str] | None = None) -> bytes:
+        return await self._request("POST", path, query, body)
 
     async def put(self, path: str, body: object) -> bytes:
         return await self._request("PUT", path, body=body)

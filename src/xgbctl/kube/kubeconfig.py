@@ -1,4 +1,4 @@
-"""A kubeconfig, read by kubernetes_asyncio. Importing that costs a second and 67 MiB."""
+"""A kubeconfig, read by kubernetes_asyncio."""
 
 import asyncio
 import logging
@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yaml import MarkedYAMLError
 
 from xgbctl.kube.access import FILE_REREAD_SECONDS, Access, proxy_for, tls_context
 from xgbctl.kube.errors import CredentialsError
+from xgbctl.kube.loader_import import Configuration, KubeConfigLoader, KubeConfigMerger
 
 PLUGIN_TIMEOUT_SECONDS = 60
 
@@ -65,8 +64,9 @@ class Kubeconfig:
             raise CredentialsError(f"context {self._context} impersonates a user; choose another")
         config = Configuration()
         await loader.load_and_set(config)
+        server = str(config.host)
         return Access(
-            server=config.host,
+            server=server,
             namespace=context["context"].get("namespace") or "default",
             tls=tls_context(
                 config.ssl_ca_cert, config.cert_file, config.key_file, verify=config.verify_ssl
@@ -74,7 +74,7 @@ class Kubeconfig:
             lifetime=_plugin_lifetime(loader) if "exec" in user else FILE_REREAD_SECONDS,
             authorization=config.api_key.get("BearerToken", "").strip() or None,
             server_hostname=config.tls_server_name,
-            proxy=proxy_for(config.host, config.proxy),
+            proxy=proxy_for(server, config.proxy),
         )
 
 

@@ -26,10 +26,14 @@ _EVENT = msgspec.json.Decoder(WatchEvent)
 
 
 class LineSplitter:
-    """Reassembles lines from chunks. A last line with no newline was cut, and is never given."""
+    """Reassembles lines from chunks. A last line with no newline may be cut, and stays `rest`."""
 
     def __init__(self) -> None:
         self._partial = bytearray()
+
+    @property
+    def rest(self) -> bytes:
+        return bytes(self._partial)
 
     def feed(self, chunk: bytes) -> list[bytes]:
         *lines, rest = chunk.split(b"\n")
