@@ -1,5 +1,6 @@
 """Real processes with the variables of a job's pods."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -48,17 +49,16 @@ class Group:
             "TMPDIR": self.folder,
             "XGBCTL_TERMINATION_LOG": log.with_suffix(".end"),
         } | variables
-        with log.with_suffix(".out").open("w") as out, log.with_suffix(".err").open("w") as err:
-            process = subprocess.Popen(
-                list(map(str, command)),
-                cwd=self.folder,
-                env=os.environ | {name: str(value) for name, value in environment.items()},
-                stdout=out,
-                stderr=err,
-            )
+        environment = os.environ | {name: str(value) for name, value in environment.items()}
+        process = self._spawn(command, environment, log)
         process.log = log
         self._started.append(process)
         return process
+
+    def _spawn(self, command, environment, log):
+        with log.with_suffix(".out").open("w") as out, log.with_suffix(".err").open("w") as err:
+            words = list(map(str, command))
+            return subprocess.Popen(words, cwd=self.folder, env=environment, stdout=out, stderr=err)
 
     def wait(self, process):
         status = process.wait(timeout=120)
@@ -86,3 +86,9 @@ class Group:
         for process in self._started:
             process.kill()
             process.wait()
+
+
+def groups(kind, folder):
+    """The body of a fixture that makes groups by size, and ends whatever they leave running."""
+    with contextlib.ExitStack() as stack:
+        yield lambda size: stack.enter_context(contextlib.closing(kind(folder, size)))

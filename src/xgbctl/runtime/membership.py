@@ -70,14 +70,15 @@ def _one_outcome(world: World) -> Iterator[None]:
     except BaseException as error:
         if is_success(error):
             raise
-        own = failure_from(error, world.rank)
-        first = world.fail(own)
+        first = world.fail(failure_from(error, world.rank))
         leave_termination_message(first.message)
-        if first == own or not isinstance(error, XgbctlError):
-            raise
+        if not isinstance(error, XgbctlError):
+            raise  # The user's own exception keeps its type and its traceback.
         if first.lost:
             say(first.message)
             raise SystemExit(first.exit_status) from None
+        if str(error) == first.message:
+            raise
         raise GroupFailedError(first.message) from None
 
 

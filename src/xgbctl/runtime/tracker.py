@@ -10,6 +10,7 @@ import json
 import os
 import signal
 import sys
+import time
 
 _SORT_BY_TASK_ID = 1
 
@@ -36,6 +37,8 @@ def main(library_path: str, address: str, workers: str) -> None:
     check(library.XGBSetGlobalConfig(b'{"verbosity": 0}'))
     check(library.XGTrackerCreate(json.dumps(settings).encode(), ctypes.byref(tracker)))
     check(library.XGTrackerRun(tracker, b"{}"))
+    # The next call sleeps for 100 ms if the tracker's thread has not started yet.
+    time.sleep(0.005)
     check(library.XGTrackerWorkerArgs(tracker, ctypes.byref(arguments)))
     print(json.loads(arguments.value or b"")["dmlc_tracker_port"], flush=True)
     sys.stdin.read()

@@ -110,6 +110,9 @@ def train(
                 EarlyStopping(early_stopping_rounds, maximize) if early_stopping_rounds else None,
             )
             booster = xgboost.Booster(parameters, list(matrices.values()), model_file=earlier)
+            # On a rank with no rows, the booster would not pick these up by itself.
+            booster.feature_names = matrices[_TRAINING].feature_names
+            booster.feature_types = matrices[_TRAINING].feature_types
             booster = rounds.run(booster, num_boost_round)
 
         _require_one_model(world, booster)

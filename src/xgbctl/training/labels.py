@@ -1,8 +1,7 @@
 """From a label column to an objective, classes and the numbers that XGBoost learns."""
 
-import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -47,29 +46,35 @@ def choose_task(
     """`labels` are this rank's: dictionary-encoded text, or else float64."""
     own = labels.cast(pa.string()) if kind == "category" else labels
     values = sorted(set().union(*world.allgather(own.unique()[: MOST_CLASSES + 1].to_pylist())))
-    classes: Classes | None = values
-    if kind == "boolean":
-        classes = [bool(value) for value in values]
-    elif kind != "category":
-        whole = all(value == math.floor(value) for value in values)
-        classes = [int(value) for value in values] if whole else None
-
-    objective = given.get("objective") or ("rank:ndcg" if ranking else None)
-    if objective is None:
+    classes = _as_classes(kind, values)
+    if "objective" in given:
+        objective, reason = given["objective"], "as given"
+    elif "num_class" in given:
+        objective, reason = "multi:softprob", "since num_class is given"
+    elif ranking:
+        objective, reason = "rank:ndcg", "since the rows come in groups"
+    else:
         return _infer(column, kind, classes)
-    reason = "as given" if "objective" in given else "since the rows come in groups"
     if not objective.startswith(("binary:", "multi:")):
         if kind == "category":
             raise XgbctlError(f"{objective} needs numbers, but the label {column!r} is text")
         return Task(objective, reason)
     if classes is None:
-        if objective.startswith("binary:logi"):
+        if objective.startswith("binary:logi") and 0 <= values[0] <= values[-1] <= 1:
             return Task(objective, reason)  # the labels are probabilities
         raise XgbctlError(f"{objective} needs classes, but the label {column!r} has fractions")
     if "num_class" in given:
         classes = _with_count(column, kind, classes, int(given["num_class"]))
     _check_count(column, classes, most=2 if objective.startswith("binary:") else MOST_CLASSES)
     return Task(objective, reason, classes)
+
+
+def _as_classes(kind: Kind, values: list[Any]) -> Classes | None:
+    if kind == "category":
+        return values
+    if kind == "boolean":
+        return [bool(value) for value in values]
+    return [int(value) for value in values] if all(map(float.is_integer, values)) else None
 
 
 def _infer(column: str, kind: Kind, classes: Classes | None) -> Task:

@@ -69,6 +69,8 @@ def complete(
     objective = objective_of(parameters)
     if objective == "survival:cox" and world.size > 1:
         raise XgbctlError("survival:cox compares each row with all others: train it on one rank")
+    if parameters.get("booster") == "gblinear" and world.size > 1:
+        raise XgbctlError("gblinear fits each rank's rows apart: train it on one rank")
     if metrics := metrics_of(parameters):
         parameters["eval_metric"] = metrics
     if objective.startswith("multi:") and "num_class" not in parameters:

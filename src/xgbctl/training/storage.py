@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -72,8 +73,15 @@ class Location:
         return bool(self.info().type != pa.fs.FileType.NotFound)
 
     def children(self) -> list[pa.fs.FileInfo]:
-        selector = pa.fs.FileSelector(self.path, allow_not_found=True)
-        return retrying("list", self, lambda: list(self.filesystem.get_file_info(selector)))
+        def attempt() -> list[pa.fs.FileInfo]:
+            if self.is_local:
+                # A selector would pass over a broken link, and the table would lack its rows.
+                wanted = [str(child) for child in Path(self.path).iterdir()]
+            else:
+                wanted = pa.fs.FileSelector(self.path, allow_not_found=True)
+            return list(self.filesystem.get_file_info(wanted))
+
+        return retrying("list", self, attempt)
 
     def read(self) -> bytes:
         def attempt() -> bytes:

@@ -64,8 +64,10 @@ def _walk(root: Location, pattern: list[str]) -> Iterator[tuple[Location, int]]:
                     continue
                 if child.type == pyarrow.fs.FileType.Directory:
                     level.append((folder / child.base_name, rests))
+                elif () in rests and not child.is_file:
+                    raise XgbctlError(f"{folder / child.base_name} is a broken link, or no file")
                 elif () in rests and not _is_empty_part(child):
-                    yield folder / child.base_name, child.size or 0
+                    yield folder / child.base_name, child.size
 
 
 def _match(name: str, tail: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

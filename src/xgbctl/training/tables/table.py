@@ -191,7 +191,9 @@ def _read_file(file: DataFile, columns: list[str], rows: range, done: int) -> It
     blocks = range(bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop))
     start = starts[blocks.start]
     for count, data in (csv_file if file.dialect else parquet_file).read(file, blocks, columns):
-        first, stop = max(rows.start - start, 0), min(rows.stop - start, data.num_rows)
+        # In proportion, because lines of only spaces were counted but give no row.
+        ends = np.clip([rows.start - start, rows.stop - start], 0, count)
+        first, stop = ends * data.num_rows // max(count, 1)
         if first < stop and (done := done - 1) < 0:
             yield Batch(file, data.slice(first, stop - first), np.arange(first, stop) + start + 1)
         start += count
