@@ -29,14 +29,14 @@ async def drain(queue):
 
 
 async def test_adds_of_a_waiting_key_merge():
-    queue = WorkQueue("test")
+    queue = WorkQueue("test", share=8)
     for key in (A, B, A):
         queue.add(key)
     assert await drain(queue) == [A, B]
 
 
 async def test_adds_during_a_pass_cause_one_more_pass_after_it():
-    queue = WorkQueue("test")
+    queue = WorkQueue("test", share=8)
     queue.add(A)
     await queue.get()
     queue.add(A)
@@ -48,7 +48,7 @@ async def test_adds_during_a_pass_cause_one_more_pass_after_it():
 
 @pytest.mark.parametrize("delays", [(5, 20), (20, 5)])
 async def test_the_earlier_of_two_delayed_adds_wins(delays):
-    queue, start = WorkQueue("test"), now()
+    queue, start = WorkQueue("test", share=8), now()
     for delay in delays:
         queue.add_after(A, delay)
     queue.done(await queue.get())
@@ -85,9 +85,22 @@ async def test_a_key_that_hangs_or_fails_holds_up_no_other():
         done.append(key)
 
     backlog = [Key("team", "hangs"), Key("team", "fails"), A, B]
-    async with in_background(Controller("test", 2).run(reconcile, backlog)):
+    async with in_background(Controller("test", 4).run(reconcile, backlog)):
         await asyncio.sleep(1)
     assert done == [A, B]
+
+
+async def test_a_namespace_with_a_backlog_leaves_workers_for_the_others():
+    done = {}
+
+    async def reconcile(key):
+        await asyncio.sleep(10 if key.namespace == "busy" else 0)
+        done[key] = now() - start
+
+    start, backlog = now(), [Key("busy", str(number)) for number in range(20)]
+    async with in_background(Controller("test", 4).run(reconcile, [*backlog, A])):
+        await asyncio.sleep(1000)
+    assert (done[A], list(done)[1:], done[backlog[-1]]) == (0, backlog, 100)
 
 
 @pytest.mark.parametrize(("takes", "finishes"), [(0.5, True), (5, False)])

@@ -32,7 +32,7 @@ def test_a_job_goes_from_created_through_running_to_succeeded():
         "Master": {"succeeded": 1},
         "Worker": {"succeeded": 2},
     }
-    assert stage.transitions == ["created", "successful"]
+    assert stage.transitions == ["created", "started", "successful"]
     assert [(event.type, event.reason) for event in stage.events] == [
         ("Normal", "XGBoostJobSucceeded")
     ]
@@ -171,6 +171,16 @@ def test_a_job_that_names_us_as_its_manager_runs():
         (lambda job: jobs.replica(job).update(template={}), "'xgboost'"),
         (lambda job: jobs.replica(job)["template"]["spec"].update(containers=7), "containers"),
         (lambda job: job["spec"].update(runPolicy=[]), "runPolicy"),
+        (
+            lambda job: job.update(spec=jobs.job(container={"args": ["x" * 2**20]})["spec"]),
+            "512 KiB",
+        ),
+        (
+            lambda job: job.update(
+                spec=jobs.job(workers=999, container={"args": ["x" * 2**16]})["spec"]
+            ),
+            "65 KiB",
+        ),
         (lambda job: job.pop("spec"), "needs a Master"),
     ],
 )

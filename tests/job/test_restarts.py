@@ -30,7 +30,7 @@ def test_under_never_one_failed_pod_fails_the_job(code):
         "XGBoostJob train is failed because 1 Worker replica(s) failed."
     )
     assert stage.status["completionTime"]
-    assert stage.transitions == ["created", "failed"]
+    assert stage.transitions == ["created", "started", "failed"]
 
 
 def test_the_whole_group_restarts_and_the_old_pods_go_first():
@@ -50,7 +50,7 @@ def test_the_whole_group_restarts_and_the_old_pods_go_first():
     assert (list(stage.reap().pods), attempts(stage)) == (EVERYONE, {"2"})
     assert stage.start().conditions == ["Created", "Running"]
     assert (stage.status["restarts"], stage.status["retries"]) == (1, 1)
-    assert stage.transitions == ["created", "restarted"]
+    assert stage.transitions == ["created", "started", "restarted"]
     assert [(e.type, e.reason) for e in stage.events] == [("Warning", "XGBoostJobRestarting")]
 
 
@@ -82,7 +82,7 @@ def test_exactly_backoff_limit_retries_are_allowed(limit):
     stage.start().report(master=stage.exited(137))
     assert stage.conditions == ["Created", "!Running", "Failed"]
     assert stage.status["conditions"][-1]["message"] == BACKOFF_MESSAGE
-    assert stage.transitions == ["created", *["restarted"] * limit, "failed"]
+    assert stage.transitions == ["created", "started", *["restarted"] * limit, "failed"]
 
 
 def test_a_job_that_fails_while_restarting_is_no_longer_restarting():
@@ -172,7 +172,7 @@ def test_a_disruption_that_may_be_withdrawn_restarts_nothing():
 def test_under_never_a_pod_that_is_lost_fails_the_job_once_that_is_confirmed():
     stage = Stage().start()
     del stage.pods[WORKER_0]
-    assert stage.plan().needs_fresh_view
+    assert stage.plan().needs_fresh_pods
     assert stage.settle().conditions[-1] == "Failed"
     assert stage.status["cause"]["reason"] == "PodDeleted"
     assert stage.status["replicaStatuses"]["Worker"]["failed"] == 1
@@ -183,16 +183,6 @@ def test_before_the_group_has_run_a_deleted_pod_is_simply_made_again():
     stage.begin_deleting(WORKER_0)
     stage.report(worker_0=stage.exited(143)).reap()
     assert (stage.conditions, attempts(stage), len(stage.pods)) == (["Created"], {"1"}, 3)
-
-
-def test_pods_that_are_newer_than_the_job_are_not_deleted_unchecked():
-    stage = Stage(policy="ExitCode").start()
-    running = stage.status
-    ending = stage.report(master=stage.exited(137)).status
-    stage.reap()
-    for outdated in (running, ending):
-        stage.job["status"] = outdated
-        assert stage.plan().needs_fresh_view
 
 
 @pytest.mark.parametrize("policy", ["OnFailure", "Always"])

@@ -137,6 +137,7 @@ def test_files_as_people_save_them_read_the_same(xgbctl, content):
         ("", "holds no XGBoostJob"),
         ("- a\n- b\n", "no 'kind'"),
         (LEGACY, "xgbctl convert"),
+        (CLEAN.replace("trainer", "x" * 2**19), "512 KiB"),
         (CLEAN + CLEAN, "given twice"),
         (CLEAN.replace("  name: train", "\tname: train"), "line 4"),
         (CLEAN.replace("name: train", "name: {{ .Values.name }}"), "template"),

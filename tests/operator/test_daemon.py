@@ -99,6 +99,35 @@ def test_probes_and_controller_runtimes_metric_names(plane, api):
         }
 
 
+def test_jobs_are_counted_by_state_and_cause_in_series_that_do_not_multiply(plane, api):
+    def ours():
+        found = [s for s in operator.samples() if s.name.startswith("xgbctl_job")]
+        return {(s.name, *s.labels.values()): s.value for s in found}
+
+    with Operator(plane, f"--namespace={api.namespace}").until_leading() as operator:
+        series = ours().keys()
+        api.submit(name="running").start()
+        api.submit(name="suspended", suspend=True).until_state("Suspended")
+        api.submit(name="refused", pod={"serviceAccountName": "none"}).until_cause(
+            "FailedCreatePod"
+        )
+        for name, reason in (("large", "OOMKilled"), ("odd", "NeverHeardOf")):
+            job = api.submit(name=name, policy="ExitCode").start()
+            job.report("worker-0", jobs.exited(137, reason=reason)).until_attempt(2)
+        assert ours().keys() == series
+        assert {key: n for key, n in ours().items() if n and "time_to" not in key[0]} == {
+            ("xgbctl_jobs", "Running"): 1,
+            ("xgbctl_jobs", "Suspended"): 1,
+            ("xgbctl_jobs", "Pending"): 1,
+            ("xgbctl_jobs", "Restarting"): 2,
+            ("xgbctl_jobs_hindered", "refused"): 1,
+            ("xgbctl_jobs_hindered", "other"): 2,
+            ("xgbctl_job_restarts_total", "out_of_memory"): 1,
+            ("xgbctl_job_restarts_total", "crashed"): 1,
+        }
+        assert operator.metric("xgbctl_job_time_to_running_seconds_count") == 3
+
+
 def test_a_terminal_gets_readable_lines():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "xgbctl", "operator", "--kubeconfig=/missing"]

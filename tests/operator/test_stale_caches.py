@@ -1,6 +1,7 @@
 """The reconciler against a real API server, with caches that the test lets fall behind."""
 
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
 import pytest
 
@@ -19,7 +20,9 @@ class Leader:
         scope = Scope(api.namespace)
         self.world = World(client, scope, lambda key: None)
         self._key = Key(api.namespace, "train")
-        self._reconciler = Reconciler(self.world, client, Recorder(client, "x"), scope, pytest.fail)
+        self._reconciler = Reconciler(
+            self.world, client, Recorder(client, "x"), scope, pytest.fail, lambda: datetime.now(UTC)
+        )
 
     async def look(self, *only):
         """Brings the caches up to date, or only those of "jobs", "pods" or "services"."""
@@ -123,6 +126,28 @@ async def test_an_outdated_restart_deletes_none_of_the_next_attempts_pods(leader
     await before_deletes.act()
     await (await after_creates.look("pods")).act()
     assert job.uids == pods
+
+
+async def test_the_last_attempts_pods_in_a_new_leaders_cache_restart_nothing(leader, api):
+    job = api.submit(policy="ExitCode")
+    old = await leader().catch_up()
+    new = await leader().look()
+    job.report("worker-0", jobs.exited(137))
+    await old.catch_up()
+    run_pods(job.until_attempt(2))
+    await old.catch_up()
+    await (await new.look("jobs")).act()
+    assert (jobs.conditions(job.read())[-1], job.status["restarts"]) == ("Running", 1)
+
+
+async def test_a_job_that_has_finished_meanwhile_gets_no_pods(leader, api):
+    job = api.submit(cleanPodPolicy="All")
+    old = await leader().catch_up()
+    new = await leader().look()
+    job.report("master-0", jobs.exited(0))
+    await old.catch_up()
+    await (await new.look("pods", "services")).act()
+    assert job.pods == {}
 
 
 async def test_a_ttl_that_was_just_raised_deletes_nothing(leader, api):

@@ -24,7 +24,7 @@ class Controller:
     def __init__(self, name: str, workers: int) -> None:
         self._name = name
         self._workers = workers
-        self._queue: WorkQueue[Key] = WorkQueue(name)
+        self._queue = WorkQueue(name, share=max(1, workers // 2))
         self._running = False
         self._results = {
             result: metrics.RECONCILES.labels(name, result)

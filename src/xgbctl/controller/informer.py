@@ -13,6 +13,7 @@ from typing import Generic
 import msgspec
 import structlog
 
+from xgbctl.controller import metrics
 from xgbctl.controller.cache import Cache, Key, T, key_of
 from xgbctl.kube.client import Client
 from xgbctl.kube.errors import ExpiredError, KubeError
@@ -56,6 +57,9 @@ class Informer(Generic[T]):
         self._decoder = msgspec.json.Decoder(type_)
         self._cache = cache
         self._handler = handler
+        self._lists = metrics.LISTS.labels(selection.resource.plural)
+        self._errors = metrics.WATCH_ERRORS.labels(selection.resource.plural)
+        self._last_heard = metrics.LAST_HEARD.labels(selection.resource.plural)
         # Where to watch from. None calls for a list.
         self._version: str | None = None
 
@@ -74,6 +78,7 @@ class Informer(Generic[T]):
                 failed, self._version = True, None
             except (KubeError, msgspec.DecodeError) as error:
                 failed = True
+                self._errors.inc()
                 log.warning(
                     "watch failed", resource=str(self._selection.resource), error=str(error)
                 )
@@ -94,11 +99,14 @@ class Informer(Generic[T]):
         for key, item in (vanished | listed).items():
             self._store(key, item)
         self._version = page.metadata.resource_version
+        self._lists.inc()
+        self._last_heard.set_to_current_time()
         self.synced.set()
         return self._version
 
     async def _watch(self, version: str) -> None:
         async for event in watch(self._client, self._selection, version):
+            self._last_heard.set_to_current_time()
             if event.type == "BOOKMARK":
                 self._version = _ANY_OBJECT.decode(event.object).metadata.resource_version
             else:

@@ -36,6 +36,15 @@ RECONCILE_SECONDS = Histogram(
 MAX_WORKERS = Gauge("controller_runtime_max_concurrent_reconciles", "Workers.", ["controller"])
 ACTIVE_WORKERS = Gauge("controller_runtime_active_workers", "Workers in a pass.", ["controller"])
 
+# client-go has nothing like these three.
+LISTS = Counter("xgbctl_informer_lists_total", "Lists, the first one included.", ["resource"])
+WATCH_ERRORS = Counter("xgbctl_informer_errors_total", "Failed lists and watches.", ["resource"])
+LAST_HEARD = Gauge(
+    "xgbctl_informer_last_heard_timestamp_seconds",
+    "When a list, a change or a bookmark last came. Bookmarks come every minute.",
+    ["resource"],
+)
+
 LEADER = Gauge("leader_election_master_status", "1 on the leader, 0 on a standby.", ["name"])
 REQUESTS = Counter("rest_client_requests_total", "Requests to the API server.", ["code", "method"])
 

@@ -30,7 +30,7 @@ def begin_next(draft: Draft, previous: Attempt, workers: int, pause: float) -> A
     attempt.runtime = _wants_runtime(draft)
     attempt.incarnation = previous.incarnation + attempt.runtime
     draft.status.attempt = attempt
-    draft.plan.needs_fresh_view = True  # An old pod that we have not seen would join the new group.
+    draft.plan.needs_fresh_pods = True  # An old pod that we have not seen would join the new group.
     return attempt
 
 
@@ -51,6 +51,8 @@ def note_running(draft: Draft, attempt: Attempt) -> None:
         pod and pod.status.phase == "Running" and not (pod.deleting or pod.failed)
         for _, pod in draft.members(attempt)
     ):
+        if not any(conditions.holds(draft.status, s) for s in (State.RUNNING, State.RESTARTING)):
+            draft.plan.transitions.append(Transition.STARTED)
         attempt.running = True
         conditions.mark_running(draft)
 

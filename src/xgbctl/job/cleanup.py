@@ -54,4 +54,3 @@ def expire(draft: Draft, outcome: State) -> None:
     end = draft.status.completion_time or (final.last_transition_time if final else None)
     if ttl is not None and end and draft.has_elapsed(ttl, end) and not draft.plan.deletes:
         draft.plan.deletes.append(Delete(Kind.JOB, draft.name, draft.job.metadata.uid))
-        draft.plan.needs_fresh_view = True  # The TTL may just have been raised.

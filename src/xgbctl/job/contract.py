@@ -69,6 +69,8 @@ class Event:
 
 class Transition(StrEnum):
     CREATED = "created"
+    # All pods run, for the first time since the job was created or resumed.
+    STARTED = "started"
     RESTARTED = "restarted"
     SUCCESSFUL = "successful"
     FAILED = "failed"
@@ -79,15 +81,15 @@ class Plan:
     """Save `status` first, and do the rest only if that worked.
 
     A decision is then on record before anything is done about it, and one that was made from an
-    outdated job is stopped by the conflict.
+    outdated job is stopped by the conflict. With no status to save, check that the job is current.
     """
 
     # None if it has not changed.
     status: Status | None = None
     # Only counts have changed, so the write may wait for more of them.
     status_can_wait: bool = False
-    # The plan would do harm if the job or the set of pods were outdated: check them first.
-    needs_fresh_view: bool = False
+    # The plan would do harm if the set of pods were outdated: check that first.
+    needs_fresh_pods: bool = False
     deletes: list[Delete] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     creates: list[Create] = field(default_factory=list)
@@ -98,3 +100,7 @@ class Plan:
     nodes_to_check: set[str] = field(default_factory=set)
     # Seconds until time alone calls for another pass.
     wake_after: float | None = None
+
+    @property
+    def acts(self) -> bool:
+        return bool(self.deletes or self.patches or self.creates)

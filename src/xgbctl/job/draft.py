@@ -80,7 +80,7 @@ class Draft:
         if self.status != before:
             plan.status = self.status
             plan.status_can_wait = (
-                not (plan.deletes or plan.patches or plan.creates)
+                not plan.acts
                 # Kueue waits for a suspended job's counts before it releases the quota.
                 and not self.policy.suspend
                 and _without_counts(self.status) == _without_counts(before)

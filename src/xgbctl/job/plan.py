@@ -118,7 +118,7 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
     attempt = draft.status.attempt
     assert attempt is not None
     if attempt.end_time:
-        if not _clear_away(draft, attempt):
+        if not _clear_away(draft):
             diagnosis.report(draft, diagnosis.stuck_stopping(draft))
             return
         attempt = attempts.begin_next(draft, attempt, spec.workers, quota.pause(draft, attempt))
@@ -133,11 +133,9 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
     diagnosis.report(draft, obstacle)
 
 
-def _clear_away(draft: Draft, ended: Attempt) -> bool:
+def _clear_away(draft: Draft) -> bool:
     """Whether the attempt's pods are gone. No new rank may meet an old one."""
     draft.delete(Kind.POD, draft.pods.values())
-    if any(pod.attempt > ended.number and not pod.deleting for pod in draft.pods.values()):
-        draft.plan.needs_fresh_view = True  # They are newer than the job that we were given.
     if quota.has_yielded(draft):
         draft.delete(Kind.SERVICE, draft.services.values())
     return not draft.pods

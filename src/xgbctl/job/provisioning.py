@@ -83,7 +83,6 @@ def _delete_strays(draft: Draft, attempt: Attempt, everyone: list[Rank]) -> bool
     """Returns whether any is left that a new rank must not meet. Retired pods are fenced off."""
     wanted = {rank.name for rank in everyone}
     strays = [p for name, p in draft.pods.items() if name not in wanted or not belongs(p, attempt)]
-    draft.plan.needs_fresh_view |= any(not pod.deleting for pod in strays)
     draft.delete(Kind.POD, strays)
     return any(pod.name not in attempt.replacing for pod in strays)
 

@@ -35,7 +35,7 @@ def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
     if not found:
         return
 
-    draft.plan.needs_fresh_view = True  # A pod that was already replaced must not count again.
+    draft.plan.needs_fresh_pods = True  # A pod that was already replaced must not count again.
     final = [failure for failure in found if restart_policy.is_final(spec, failure)]
     counted = [failure for failure in found if failure.manner is not Manner.DISRUPTED]
     culprit = _as_blamed(draft, attempt, failures.first(final or counted or found, draft.now))

@@ -79,8 +79,7 @@ def _failures(attempt: Attempt, members: list[Member]) -> list[Failure]:
 def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> None:
     suspicion = draft.status.cause if attempt.failure_seen_time else None
     culprit = failures.first(found, draft.now, suspicion.pod if suspicion else "")
-    if culprit.rank.name not in draft.pods:
-        draft.plan.needs_fresh_view = True
+    draft.plan.needs_fresh_pods = True  # A pod that we have yet to see is not lost.
     if not is_final(spec, culprit):
         retry(draft, attempt, culprit, found)
     elif _may_be_an_echo(draft, spec, attempt, culprit):

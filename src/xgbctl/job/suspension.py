@@ -25,8 +25,6 @@ def suspend(draft: Draft) -> None:
     draft.delete(Kind.POD, draft.pods.values())
     draft.delete(Kind.SERVICE, draft.services.values())
     draft.delete(Kind.POD_GROUP, filter(None, [draft.pod_group]))
-    if draft.plan.deletes and draft.status == draft.job.status:
-        draft.plan.needs_fresh_view = True  # No status write would notice that it was resumed.
 
 
 def resume(draft: Draft) -> None:

@@ -17,6 +17,9 @@ from xgbctl.job.spec import Job, ReplicaSpec, RestartPolicy, Spec, read_spec
 
 # Each pod gets every worker's name in one variable, and Linux caps a variable at 128 KiB.
 MAX_WORKERS = 1024
+# Of a spec as JSON, and of that times its pods. CEL cannot measure either.
+MAX_SPEC_BYTES = 512 << 10
+MAX_JOB_BYTES = 64 << 20
 _DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
 
 T = TypeVar("T")
@@ -113,11 +116,22 @@ def broken_rules(name: str, spec: Spec) -> Iterator[Problem]:
                 yield Problem(field, replica_rule.message)
 
 
+def size_problems(size: int, spec: Spec) -> list[Problem]:
+    """Every pod is a copy of a template, which the API server and each watcher must carry."""
+    limit = min(MAX_SPEC_BYTES, MAX_JOB_BYTES // max(1, min(spec.workers, MAX_WORKERS) + 1))
+    message = (
+        f"its {size >> 10} KiB are over the limit of {limit >> 10} KiB for this many pods; "
+        "move data and scripts to a ConfigMap or a volume"
+    )
+    return [Problem("spec", message)] if size > limit else []
+
+
 def runnable_spec(job: Job) -> Spec:
     """The defaulted spec of a stored job, which may never have met our schema."""
     try:
         spec = read_spec(job)
         problems = [*broken_rules(job.metadata.name, spec), *_schema_problems(spec)]
+        problems += size_problems(len(job.spec), spec)
     except (msgspec.ValidationError, ValueError) as error:
         raise InvalidJobError(f"spec: {error}") from error
     if problems:

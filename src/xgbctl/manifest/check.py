@@ -11,7 +11,7 @@ import msgspec
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names
 from xgbctl.job.spec import Json, Spec
-from xgbctl.job.validation import Problem, broken_rules
+from xgbctl.job.validation import Problem, broken_rules, size_problems
 from xgbctl.manifest import documents
 from xgbctl.manifest.crd import job_schema, kubernetes_schemas
 
@@ -66,7 +66,8 @@ def problems(job: Json) -> list[Problem]:
     name = metadata.get("name") or (prefix and f"{prefix[:_GENERATED_PREFIX]}xxxxx")
     if not name:
         return [Problem("metadata.name", "is required")]
-    return list(broken_rules(name, msgspec.convert(job["spec"], Spec)))
+    spec = msgspec.convert(job["spec"], Spec)
+    return [*broken_rules(name, spec), *size_problems(len(msgspec.json.encode(job["spec"])), spec)]
 
 
 @functools.cache

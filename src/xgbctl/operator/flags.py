@@ -89,7 +89,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         ("--health-probe-bind-address", "/healthz and /readyz", ":8081"),
     ):
         flag(name, f"for {serves}; 0 is off", type=_address, default=default, metavar="HOST:PORT")
-    flag("--controller-threads", "jobs reconciled at once", type=_positive, default=16, metavar="N")
+    flag("--controller-threads", "jobs reconciled at once", type=_positive, default=32, metavar="N")
     flag("--max-requests-in-flight", "writes sent at once", type=_positive, default=32, metavar="N")
     flag("--kube-api-qps", "requests a second; else no limit", type=float, default=0, metavar="N")
     flag("--kube-api-burst", "with --kube-api-qps", type=_positive, default=30, metavar="N")

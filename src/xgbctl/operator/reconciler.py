@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Hashable
-from datetime import UTC, datetime
+from datetime import datetime
+from weakref import WeakValueDictionary
 
 import msgspec
 import structlog
@@ -13,6 +14,7 @@ from xgbctl.errors import XgbctlError
 from xgbctl.job import names, quota
 from xgbctl.job.children import Child
 from xgbctl.job.contract import Create, Observed, Plan
+from xgbctl.job.model import Identity
 from xgbctl.job.plan import plan
 from xgbctl.job.spec import Job
 from xgbctl.kube.client import Client
@@ -22,7 +24,7 @@ from xgbctl.kube.resources import PODS, Selection
 from xgbctl.operator import metrics
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
 from xgbctl.operator.world import Notes, World, changed, created, deleted
-from xgbctl.operator.writer import RefusedError, Writer, in_parallel
+from xgbctl.operator.writer import WINDOW, RefusedError, Writer
 
 log = structlog.get_logger()
 
@@ -40,12 +42,15 @@ class Reconciler:
         recorder: Recorder,
         scope: Scope,
         on_pruned: Callable[[], None],
+        now: Callable[[], datetime],
     ) -> None:
         self._world = world
         self._client = client
         self._recorder = recorder
         self._scope = scope
         self._on_pruned = on_pruned
+        self._now = now
+        self._windows: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._clock = asyncio.get_running_loop().time
 
     async def reconcile(self, key: Key) -> float | None:
@@ -60,16 +65,17 @@ class Reconciler:
 
         notes = world.notes.setdefault(uid, Notes())
         observed = world.observe(job, notes)
-        planned = plan(job, observed, datetime.now(UTC), self._scope.scheduler)
+        planned = plan(job, observed, self._now(), self._scope.scheduler)
         world.pollers.follow(key, uid, planned.ranks_to_ask, planned.nodes_to_check)
         waits = [planned.wake_after, self._defer_counts(planned, notes)]
         waits.append(self._defer_creates(job, planned, notes))
 
-        writer = Writer(self._client, self._recorder, self._scope, job)
+        window = self._windows.setdefault(key.namespace, asyncio.Semaphore(WINDOW))
+        writer = Writer(self._client, self._recorder, self._scope, job, window)
         expected = _expected_writes(job, planned)
         world.expectations.expect(uid, expected)
         try:
-            if planned.needs_fresh_view and not await self._is_fresh(job, observed):
+            if await self._is_outdated(job, observed, planned):
                 return _STALE_VIEW_RETRY_SECONDS
             waits.append(await self._carry_out(job, planned, writer, notes))
         finally:
@@ -98,21 +104,25 @@ class Reconciler:
             return remaining
         return None
 
-    async def _is_fresh(self, job: Job, observed: Observed) -> bool:
-        """Whether the server has the same job, and the same pods, as the caches had."""
+    async def _is_outdated(self, job: Job, observed: Observed, planned: Plan) -> bool:
+        """A cache may lag by a minute, and a new leader has no expectations to tell it so."""
         namespace, name = key_of(job)
-        try:
-            live = msgspec.json.decode(await self._client.get(JOBS.path(namespace, name)), type=Job)
-        except NotFoundError:
+        if planned.status is None and planned.acts:
+            try:
+                reply = await self._client.get(JOBS.path(namespace, name))
+            except NotFoundError:
+                return True
+            if _metadata(reply).resource_version != job.metadata.resource_version:
+                return True
+        if not (planned.needs_fresh_pods and (planned.status or planned.acts)):
             return False
         selection = Selection(PODS, namespace, f"{OUR_CHILDREN},{names.JOB_LABEL}={name}")
-        live_pods = {
-            msgspec.json.decode(pod, type=Child).metadata.uid
+        live = {
+            _metadata(pod).uid
             async for page in pages(self._client, selection)
             for pod in page.items
         }
-        same_job = live.metadata.resource_version == job.metadata.resource_version
-        return same_job and live_pods == {pod.metadata.uid for pod in observed.pods}
+        return live != {pod.metadata.uid for pod in observed.pods}
 
     async def _carry_out(
         self, job: Job, planned: Plan, writer: Writer, notes: Notes
@@ -124,14 +134,14 @@ class Reconciler:
             if stored.status.attempt != planned.status.attempt:
                 self._on_pruned()
                 raise XgbctlError("the API server did not keep the whole status; check the CRD")
-        for transition in planned.transitions:
-            metrics.count(transition, job.metadata.namespace)
-            cause = planned.status.cause if planned.status else None
-            log.info(f"job {transition}", **({"reason": cause.reason} if cause else {}))
+            why = {"reason": stored.status.cause.reason} if stored.status.cause else {}
+            for transition in planned.transitions:
+                metrics.record(transition, job.metadata.namespace, stored.status, self._now())
+                log.info(f"job {transition}", **why)
         for event in planned.events:
             writer.announce(event)
-        await in_parallel(writer.delete, planned.deletes)
-        await in_parallel(writer.patch, planned.patches)
+        await writer.in_parallel(writer.delete, planned.deletes)
+        await writer.in_parallel(writer.patch, planned.patches)
         return await self._create(job, planned.creates, writer, notes) if planned.creates else None
 
     async def _create(
@@ -140,7 +150,7 @@ class Reconciler:
         try:
             # After a refusal, one create goes ahead to see whether the rest stand a chance.
             for batch in (creates[:1], creates[1:]) if notes.refusal else (creates,):
-                await in_parallel(writer.create, batch)
+                await writer.in_parallel(writer.create, batch)
         except RefusedError as refused:
             delay = max(_FIRST_CREATE_RETRY_SECONDS, 2 * notes.retry_delay)
             notes.retry_delay = min(delay, quota.MAX_RETRY_SECONDS)
@@ -149,6 +159,10 @@ class Reconciler:
             return 0  # The next pass puts it in the status.
         notes.clear_refusal()
         return None
+
+
+def _metadata(encoded: bytes | msgspec.Raw) -> Identity:
+    return msgspec.json.decode(encoded, type=Child).metadata
 
 
 def _expected_writes(job: Job, planned: Plan) -> set[Hashable]:

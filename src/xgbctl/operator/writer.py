@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-# One job's share of the requests in flight. It also bounds the creates that one refusal dooms.
+# One namespace's share of the writes in flight. It also bounds the creates that one refusal dooms.
 WINDOW = 16
 
 
@@ -35,11 +35,14 @@ class RefusedError(Exception):
 
 
 class Writer:
-    def __init__(self, client: Client, recorder: Recorder, scope: Scope, job: Job) -> None:
+    def __init__(
+        self, client: Client, recorder: Recorder, scope: Scope, job: Job, window: asyncio.Semaphore
+    ) -> None:
         self._client = client
         self._recorder = recorder
         self._scope = scope
         self._job = job.metadata
+        self._window = window
         # The writes that the caches are certain to show.
         self.landed: set[Hashable] = set()
 
@@ -67,6 +70,26 @@ class Writer:
         job = self._job
         subject = Subject(names.API_VERSION, Kind.JOB.value, job.namespace, job.name, job.uid)
         self._recorder.record(subject, event.type, event.reason, event.message)
+
+    async def in_parallel(self, write: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+        """An error stops the rest. Once all have ended, the earliest item's is raised."""
+        pending = enumerate(items)
+        errors: dict[int, Exception] = {}
+
+        async def lane() -> None:
+            for position, item in pending:
+                try:
+                    async with self._window:
+                        await write(item)
+                except Exception as error:
+                    errors[position] = error
+                if errors:
+                    return
+
+        if items:
+            await asyncio.gather(*(lane() for _ in items[:WINDOW]))
+        if errors:
+            raise errors[min(errors)]
 
     async def delete(self, delete: Delete) -> None:
         what = "Job" if delete.kind is Kind.JOB else delete.kind
@@ -128,23 +151,3 @@ class Writer:
 
     def _path(self, kind: Kind, name: str = "") -> str:
         return self._scope.resource(kind).path(self._job.namespace, name)
-
-
-async def in_parallel(write: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
-    """After an error no more are begun. Once all have ended, the earliest item's is raised."""
-    pending = enumerate(items)
-    errors: dict[int, Exception] = {}
-
-    async def lane() -> None:
-        for position, item in pending:
-            try:
-                await write(item)
-            except Exception as error:
-                errors[position] = error
-            if errors:
-                return
-
-    if items:
-        await asyncio.gather(*(lane() for _ in items[:WINDOW]))
-    if errors:
-        raise errors[min(errors)]

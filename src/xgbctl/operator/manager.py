@@ -1,0 +1,48 @@
+"""Wires informers, queue and reconciler together. The caches fill first, on a standby too."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Any
+
+from xgbctl.controller.controller import Controller
+from xgbctl.controller.events import Recorder
+from xgbctl.controller.tasks import race
+from xgbctl.job import names
+from xgbctl.kube.client import Client
+from xgbctl.operator.reconciler import Reconciler
+from xgbctl.operator.scope import Scope
+from xgbctl.operator.world import World
+
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Manager:
+    def __init__(
+        self,
+        scope: Scope,
+        reads: Client,
+        writes: Client,
+        recorder: Recorder,
+        *,
+        workers: int,
+        on_pruned: Callable[[], None],
+        now: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._controller = Controller(names.CONTROLLER, workers)
+        self._recorder = recorder
+        self.world = World(reads, scope, self._controller.enqueue)
+        self._reconciler = Reconciler(self.world, writes, recorder, scope, on_pruned, now)
+
+    async def run(self, lead: Callable[[Work], Awaitable[None]]) -> None:
+        """`lead` is called once the caches are full, and runs the work when it may."""
+
+        async def lead_once_synced() -> None:
+            for informer in self.world.informers:
+                await informer.synced.wait()
+            await lead(self._work)
+
+        await race(lead_once_synced(), *(informer.run() for informer in self.world.informers))
+
+    async def _work(self) -> None:
+        async with self._recorder.running(), self.world.pollers.running():
+            await self._controller.run(self._reconciler.reconcile, self.world.backlog())
