@@ -1,22 +1,13 @@
-"""Finds the command, runs it, and turns its errors into one line and an exit status."""
+"""Runs the command, and turns its errors into one line and an exit status."""
 
-import argparse
-import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
+from xgbctl.cli import parsing
+from xgbctl.cli.terminal import complain
 from xgbctl.errors import XgbctlError
-
-COMMANDS = {
-    "train": "train a model on a table",
-    "predict": "apply a trained model to a table",
-    "run": "run an XGBoostJob as processes on this machine",
-    "validate": "check XGBoostJob manifests, with no cluster",
-    "convert": "rewrite old or exported XGBoostJob manifests",
-    "smoke": "prove that the ranks of a job can work together",
-    "operator": "run the XGBoostJob controller",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,28 +17,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print(f"xgbctl {version('xgbctl')}")
         return 0
-    arguments = _parser(words[0] if words else None).parse_args(words)
+    if "_ARGCOMPLETE" in os.environ:
+        parsing.complete()
+    arguments = parsing.parse(words)
     try:
         status: int = arguments.run(arguments)
+        sys.stdout.flush()
     except XgbctlError as error:
-        print(f"xgbctl {arguments.command}: {error}", file=sys.stderr)
+        complain(f"{parsing.program_name()} {arguments.command}: {error}")
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would try the pipe again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     return status
-
-
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="xgbctl", description="Distributed XGBoost, on Kubernetes or on this machine."
-    )
-    parser.add_argument("--version", action="store_true", help="print the version and exit")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        subparser = commands.add_parser(name, help=summary, allow_abbrev=False)
-        if name == chosen:
-            module = importlib.import_module(f"xgbctl.cli.{name}")
-            subparser.description = module.__doc__
-            subparser.set_defaults(run=module.run)
-            module.add_arguments(subparser)
-    return parser

@@ -1,1 +1,30 @@
-"""Jobs on a cluster, from Python."""
+"""Jobs on a cluster, from Python. `Jobs` has a method for each command of `xgbctl`."""
+
+from xgbctl.client.checkup import Finding, Verdict
+from xgbctl.client.description import Description
+from xgbctl.client.errors import JobFailedError, JobNotFoundError, WaitTimeoutError
+from xgbctl.client.explanation import Explanation
+from xgbctl.client.job import Change, Job, RankStatus, Snapshot
+from xgbctl.client.jobs import Jobs
+from xgbctl.client.log_reader import LogLine
+from xgbctl.client.outputs import Fetched, OnVolume
+from xgbctl.client.submission import Submission
+
+__all__ = [
+    "Change",
+    "Description",
+    "Explanation",
+    "Fetched",
+    "Finding",
+    "Job",
+    "JobFailedError",
+    "JobNotFoundError",
+    "Jobs",
+    "LogLine",
+    "OnVolume",
+    "RankStatus",
+    "Snapshot",
+    "Submission",
+    "Verdict",
+    "WaitTimeoutError",
+]

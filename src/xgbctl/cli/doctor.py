@@ -1,0 +1,35 @@
+"""Check the CRD, the leader, your permissions and what Kubeflow left behind, then run a small job.
+
+The exit status is 1 if a check fails. One that you may not make is skipped.
+"""
+
+import argparse
+
+from xgbctl.cli import cluster
+from xgbctl.cli.terminal import paint, printable, show
+
+_COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow", "running": "dim"}
+_OPTIONS = ("operator_namespace", "lease", "run_smoke_job", "image", "pull_secrets", "timeout")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("operator", argument_default=argparse.SUPPRESS).add_argument
+    add("--operator-namespace", metavar="NAME", help="default: xgbctl-system, then the jobs' own")
+    add("--lease", metavar="NAME", help="its --leader-election-id (default: xgbctl-operator)")
+    add = parser.add_argument_group("smoke job", argument_default=argparse.SUPPRESS).add_argument
+    add("--no-smoke", dest="run_smoke_job", action="store_false", help="create nothing")
+    add("--image", help="default: xgbctl-trainer:0.1.0")
+    add("--pull-secret", dest="pull_secrets", action="append", metavar="NAME", help="for it")
+    add("--timeout", type=cluster.duration, metavar="DURATION", help="default: 5m")
+    cluster.add_cluster_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cluster.report_broken_watches()
+    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
+    status = 0
+    for finding in cluster.jobs_of(arguments).doctor(**options):
+        verdict = paint(f"{finding.verdict:<8}", _COLOURS[finding.verdict])
+        show(f"{verdict} {finding.check:<22} {printable(finding.detail)}")
+        status |= finding.verdict == "failed"
+    return status

@@ -1,0 +1,148 @@
+"""Start a job: from a command, from a Python script or from a manifest.
+
+  xgbctl submit churn --workers 4 --wait -- train --data s3://b/rows --label y --output s3://b/model
+  xgbctl submit mine --workers 4 --script train.py -- --epochs 3
+  xgbctl submit -f job.yaml
+
+A lost pod is retried. For train, and for a script with --runtime, only that pod is replaced.
+"""
+
+import argparse
+import dataclasses
+import os
+from typing import Any
+
+from xgbctl.cli import cluster, wait
+from xgbctl.cli.formats import show_document
+from xgbctl.cli.parsing import command_parser
+from xgbctl.errors import XgbctlError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s NAME [OPTION...] (-- COMMAND... | --script FILE [-- ARG...] | -f FILE)"
+    parser.set_defaults(program=[])
+    add = parser.add_argument
+    add("name", nargs="?", metavar="NAME", help="the job's; with -f, in place of the file's")
+    add("-f", "--filename", metavar="FILE", help="a manifest; - is standard input")
+    wait.add_wait_arguments(parser)
+    add("--dry-run", action="store_true", help="print the manifest, and create nothing")
+    add("-o", "--output", choices=["yaml", "json"], help="with --dry-run (default: yaml)")
+    _add_job_options(parser)
+    cluster.add_cluster_arguments(parser)
+
+
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
+    """Each sets the field of `Submission` that its `dest` names, and only if it is given."""
+
+    def section(title: str) -> Any:
+        group = parser.add_argument_group(title, argument_default=argparse.SUPPRESS)
+        return group.add_argument
+
+    many = {"action": "append"}
+    count = {"type": cluster.whole, "metavar": "N"}
+    pairs = {"action": "append", "type": _pair, "metavar": "KEY=VALUE"}
+    lasting = {"type": cluster.duration, "metavar": "DURATION"}
+
+    add = section("program")
+    add("--script", metavar="FILE", help="a Python file of up to 200 KiB, shipped with the job")
+    add("--runtime", action="store_true", help="it calls xgbctl.train(): recover in place")
+    add("--image", help="default: xgbctl-trainer:0.1.0")
+    add("--pull-secret", dest="pull_secrets", **many, metavar="NAME", help="for the registry")
+    add(
+        "-e",
+        "--env",
+        **many,
+        type=_variable,
+        metavar="NAME[=VALUE]",
+        help="with no value, this shell's; whoever can read the job can read it",
+    )
+    add("--secret", dest="secrets", **many, metavar="NAME", help="a Secret's keys, as variables")
+    add("--service-account", metavar="NAME", help="for access to buckets")
+    add(
+        "-v",
+        "--volume",
+        dest="volumes",
+        **many,
+        metavar="CLAIM:PATH[:ro]",
+        help="also secret/NAME:PATH and configmap/NAME:PATH",
+    )
+    add("--fs-group", type=cluster.whole, metavar="GID", help="hand the volumes to this group")
+
+    add = section("size")
+    add("--workers", **count, help="pods, the master included (default: 1)")
+    add("--cpu", metavar="CORES", help="for each pod, such as 4 or 500m")
+    add("--memory", metavar="SIZE", help="for each pod, such as 16Gi")
+    add("--gpus", **count, help="for each pod")
+
+    add = section("placement")
+    add("--node-selector", **pairs, help="only on nodes with this label")
+    add("--spot", action="store_true", help="tolerate the taints of spot nodes")
+    add("--toleration", dest="tolerations", **many, metavar="KEY[=VALUE][:EFFECT]", help="a taint")
+    add("--queue", metavar="NAME", help="a LocalQueue of Kueue's")
+    add("--volcano-queue", metavar="NAME", help="a queue of Volcano's")
+
+    add = section("policy")
+    add("--retries", **count, help="after crashes; a lost node is free (default: 3)")
+    add("--deadline", **lasting, help="fail the job after, say, 2h")
+    add("--ttl", **lasting, help="delete the job this long after its end")
+    add("-l", "--label", dest="labels", **pairs, help="on the job and its pods")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.output and not arguments.dry_run:
+        raise XgbctlError("-o goes with --dry-run")
+    manifest = _manifest(arguments)
+    stated = manifest["metadata"].get("namespace")
+    if stated and arguments.namespace not in (None, stated):
+        raise XgbctlError(f"the manifest is for namespace {stated}, not {arguments.namespace}")
+    if namespace := stated or arguments.namespace:
+        manifest["metadata"]["namespace"] = arguments.namespace = namespace
+    if arguments.dry_run:
+        show_document(manifest, arguments.output or "yaml")
+        return 0
+    jobs = cluster.jobs_of(arguments)
+    return wait.after_creating(jobs, jobs.submit(manifest), arguments)
+
+
+def _manifest(arguments: argparse.Namespace) -> dict[str, Any]:
+    from xgbctl.client.submission import Submission, checked, read_manifest
+
+    fields = {field.name for field in dataclasses.fields(Submission)} - {"name", "command"}
+    options = {name: value for name, value in vars(arguments).items() if name in fields}
+    if arguments.filename:
+        if options or arguments.program:
+            raise XgbctlError("-f takes the whole job from the file: leave out its options")
+        manifest = read_manifest(arguments.filename)
+        if arguments.name and isinstance(metadata := manifest.setdefault("metadata", {}), dict):
+            metadata["name"] = arguments.name
+        return checked(manifest)
+    if not arguments.name:
+        raise XgbctlError("name the job, as in: xgbctl submit NAME -- train --data ...")
+    for name in options.keys() & {"env", "node_selector", "labels"}:
+        options[name] = dict(options[name])
+    if "script" not in options:
+        _check_own_command(arguments.program)
+    return Submission(arguments.name, arguments.program, **options).manifest()
+
+
+def _check_own_command(words: list[str]) -> None:
+    """A mistyped flag should not have to wait for a node and an image."""
+    match words[1:] if words[:1] == ["xgbctl"] else words:
+        case [("train" | "predict") as command, *flags]:
+            if command_parser(command).parse_args(flags).workers != 1:
+                raise XgbctlError("--workers belongs before the --, where it counts pods")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    return key, value
+
+
+def _variable(text: str) -> tuple[str, str]:
+    if "=" in text:
+        return _pair(text)
+    if text not in os.environ:
+        raise argparse.ArgumentTypeError(f"{text} has no value, and is not set in this shell")
+    return text, os.environ[text]

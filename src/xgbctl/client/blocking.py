@@ -1,0 +1,80 @@
+"""Runs coroutines for synchronous callers, on an event loop in a thread of its own.
+
+The caller's thread may already run a loop, as a notebook's does. An interrupt there cancels the
+coroutine, and so does leaving an iteration early.
+"""
+
+import asyncio
+import functools
+import os
+import queue
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+Emit = Callable[[T], Awaitable[None]]
+
+# How far a producer may get ahead of a slow reader, such as a pager.
+_BACKLOG = 64
+_CLEAN_UP_SECONDS = 2
+
+
+def run(work: Callable[[], Awaitable[T]]) -> T:
+    with _started(work) as future:
+        return future.result()
+
+
+def iterate(produce: Callable[[Emit[T]], Awaitable[None]]) -> Generator[T, None, None]:
+    """All that `produce` emits, and then its error if it has one."""
+    items: queue.SimpleQueue[tuple[T, ...]] = queue.SimpleQueue()
+    room = asyncio.Semaphore(_BACKLOG)
+
+    async def emit(item: T) -> None:
+        await room.acquire()
+        items.put((item,))
+
+    with _started(lambda: produce(emit)) as future:
+        future.add_done_callback(lambda _: items.put(()))
+        while wrapped := items.get():
+            _loop(os.getpid()).call_soon_threadsafe(room.release)
+            yield wrapped[0]
+        future.result()
+
+
+@contextmanager
+def _started(work: Callable[[], Awaitable[T]]) -> Iterator[Future[T]]:
+    ended = threading.Event()
+
+    async def noted() -> T:
+        try:
+            return await work()
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(noted(), _loop(os.getpid()))
+    try:
+        yield future
+    finally:
+        # At exit the loop's thread is already gone.
+        if not sys.is_finalizing() and future.cancel():
+            ended.wait(_CLEAN_UP_SECONDS)
+
+
+_STARTING = threading.Lock()
+
+
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    with _STARTING:
+        return _start_loop(process)
+
+
+@functools.cache
+def _start_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, because a fork does not inherit the thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="xgbctl-client", daemon=True).start()
+    return loop

@@ -1,0 +1,60 @@
+"""All that it would take several kubectl commands to learn about one job."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from xgbctl.client.explanation import Event, Explanation, explain
+from xgbctl.client.job import Job, RankStatus, Snapshot
+from xgbctl.client.log_reader import LogLine, LogReader, run_of
+from xgbctl.client.session import Session
+from xgbctl.kube.errors import ApiError, KubeError
+from xgbctl.kube.resources import EVENTS, Selection
+
+_LAST_LINES = 10
+# The pod may be on a node that no longer answers.
+_LOG_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Description:
+    job: Job
+    ranks: list[RankStatus]
+    # None if nothing is amiss.
+    explanation: Explanation | None
+    # Warning Events of the job and its pods, the newest last.
+    warnings: list[Event]
+    # Of the rank that failed, if its pod is still there.
+    last_lines: list[LogLine]
+
+
+async def describe(session: Session, name: str) -> Description:
+    snapshot = await session.snapshot(name)
+    warnings, last_lines = await asyncio.gather(
+        _warnings(session, snapshot), _last_lines(session, snapshot)
+    )
+    explanation = explain(session, snapshot, warnings)
+    return Description(snapshot.job, snapshot.ranks, explanation, warnings, last_lines)
+
+
+async def _warnings(session: Session, snapshot: Snapshot) -> list[Event]:
+    """Empty for someone who may not read Events."""
+    uids = {snapshot.job.metadata.uid, *(r.pod.metadata.uid for r in snapshot.ranks if r.pod)}
+    events = []
+    with contextlib.suppress(ApiError):
+        selection = Selection(EVENTS, session.namespace, fields="type=Warning")
+        events = await session.all(selection, Event)
+    own = (event for event in events if event.involved_object.uid in uids)
+    return sorted(own, key=lambda event: event.time.timestamp() if event.time else 0)
+
+
+async def _last_lines(session: Session, snapshot: Snapshot) -> list[LogLine]:
+    cause = snapshot.job.status.cause
+    culprit = next((rank for rank in snapshot.ranks if cause and rank.number == cause.rank), None)
+    pod = culprit.pod if culprit else None
+    # A pod that runs is the culprit's replacement.
+    if culprit and pod and pod.main and run_of(pod) and not pod.main.state.running:
+        with contextlib.suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(_LOG_SECONDS):
+                return await LogReader(session, culprit.number, pod, _LAST_LINES).so_far()
+    return []

@@ -1,0 +1,214 @@
+"""The client. Every method blocks, and works inside a running event loop too."""
+
+import builtins
+import os
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Generator, Sequence
+from typing import Literal, TypeVar
+
+from xgbctl.client import blocking, checkup, description, lifecycle, outputs, rerunning, smoke
+from xgbctl.client.blocking import Emit
+from xgbctl.client.checkup import Finding, Verdict
+from xgbctl.client.description import Description
+from xgbctl.client.job import Change, Job, Snapshot
+from xgbctl.client.log_reader import LogLine
+from xgbctl.client.logs import Logs
+from xgbctl.client.outputs import Fetched, OnVolume
+from xgbctl.client.session import JOBS, Session, connect
+from xgbctl.client.submission import DEFAULT_IMAGE, Submission, checked, read_manifest
+from xgbctl.errors import XgbctlError
+from xgbctl.job.conditions import State
+from xgbctl.job.spec import Json
+from xgbctl.kube.credentials import find_credentials
+from xgbctl.kube.errors import ApiError
+from xgbctl.kube.resources import Selection
+
+T = TypeVar("T")
+Goal = Literal["Succeeded", "Running", "Suspended", "Failed"]
+
+
+class Jobs:
+    """The XGBoostJobs of one namespace: by default the context's, or in a pod the pod's own.
+
+    It holds no connection, so there is nothing to close. Every error is an `XgbctlError`.
+    """
+
+    def __init__(
+        self,
+        namespace: str | None = None,
+        *,
+        context: str | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
+    ) -> None:
+        path = os.fspath(kubeconfig) if kubeconfig else None
+        self._credentials = find_credentials(path, context)
+        self._namespace = namespace
+        given = {"-n": namespace, "--context": context, "--kubeconfig": path}
+        self._flags = tuple(w for flag, value in given.items() if value for w in (flag, value))
+
+    @property
+    def namespace(self) -> str:
+        return self._namespace or blocking.run(self._credentials.current).namespace
+
+    def command(self, *words: str) -> str:
+        """A command line for xgbctl or kubectl that reaches this same namespace."""
+        return shlex.join([*words, *self._flags])
+
+    def submit(self, job: Submission | Json | str | os.PathLike[str]) -> Job:
+        """Creates a job from options, from a manifest or from a manifest's file."""
+        if isinstance(job, Submission):
+            manifest = job.manifest()
+        else:
+            manifest = checked(job if isinstance(job, dict) else read_manifest(os.fspath(job)))
+        if (stated := manifest["metadata"].get("namespace")) and stated != self.namespace:
+            raise XgbctlError(f"the manifest is for namespace {stated}, not {self.namespace}")
+        return self._call(lambda session: session.create(manifest))
+
+    def get(self, name: str) -> Job:
+        return self._call(lambda session: session.job(name))
+
+    def list(self, selector: str = "", *, all_namespaces: bool = False) -> builtins.list[Job]:
+        """`selector` is on labels, as in `kubectl get -l`."""
+        selection = self._selection(selector, all_namespaces)
+        return self._call(lambda session: session.all(selection, Job))
+
+    def watch(
+        self, selector: str = "", *, all_namespaces: bool = False
+    ) -> Generator[builtins.list[Change], None, None]:
+        """First the jobs that there are, and then each batch of changes, without end."""
+        from xgbctl.client.following import changes
+
+        selection = self._selection(selector, all_namespaces)
+        return self._iterate(lambda session, emit: changes(session, selection, emit))
+
+    def wait(self, job: Job | str, until: Goal = "Succeeded", timeout: float | None = None) -> Job:
+        """Raises `JobFailedError` if it fails instead, and `WaitTimeoutError` after `timeout` s."""
+        latest = self._read(job)
+        for snapshot in self._follow(latest, State(until), timeout, with_pods=False):
+            latest = snapshot.job
+        return latest
+
+    def follow(
+        self, job: Job | str, until: Goal = "Succeeded", timeout: float | None = None
+    ) -> Generator[Snapshot, None, None]:
+        """Like `wait`, but gives the job and its pods after each change, the last included."""
+        return self._follow(self._read(job), State(until), timeout, with_pods=True)
+
+    def suspend(self, name: str) -> Job:
+        return self._call(lambda session: lifecycle.set_suspended(session, name, True))
+
+    def resume(self, name: str) -> Job:
+        return self._call(lambda session: lifecycle.set_suspended(session, name, False))
+
+    def delete(self, name: str) -> None:
+        """With its pods and their logs. What it wrote to a bucket or a volume stays."""
+        job = self.get(name)
+        self._call(lambda session: lifecycle.delete(session, job))
+
+    def rerun(
+        self,
+        name: str,
+        *,
+        new_name: str | None = None,
+        output: str | None = None,
+        overwrite: bool = False,
+    ) -> Job:
+        """Makes a finished job again, in its place or under `new_name` beside it."""
+        job = self.get(name)
+        manifest = rerunning.made_again(job, new_name or name, output, overwrite)
+        if new_name not in (None, name):
+            return self._call(lambda session: session.create(manifest))
+        self._call(lambda session: rerunning.rehearse(session, manifest))
+        with rerunning.kept_safe(manifest, self.command):
+            self._call(lambda session: lifecycle.delete(session, job))
+            return self._call(lambda session: session.create(manifest))
+
+    def fetch(
+        self, name: str, folder: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    ) -> Fetched | OnVolume:
+        """Copies the model from its bucket to `folder`, by default one named after the job."""
+        return outputs.fetch(self.get(name), name if folder is None else folder, overwrite)
+
+    def logs(
+        self,
+        name: str,
+        ranks: Collection[int] = (),
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+    ) -> Generator[LogLine, None, None]:
+        """Of all ranks, or of `ranks`. With `follow`, of their replacements too, to the finish."""
+
+        def produce(session: Session, emit: Emit[builtins.list[LogLine]]) -> Awaitable[None]:
+            logs = Logs(session, ranks, tail, emit)
+            return logs.follow(name) if follow else logs.read(name)
+
+        for lines in self._iterate(produce):
+            yield from lines
+
+    def describe(self, name: str) -> Description:
+        return self._call(lambda session: description.describe(session, name))
+
+    def doctor(
+        self,
+        *,
+        operator_namespace: str | None = None,
+        lease: str = checkup.OPERATOR,
+        run_smoke_job: bool = True,
+        image: str = DEFAULT_IMAGE,
+        pull_secrets: Sequence[str] = (),
+        timeout: float = 300,
+    ) -> Generator[Finding, None, None]:
+        """Each finding as it is made. The smoke job runs only if no check has failed."""
+
+        def inspect(session: Session, emit: Emit[Finding]) -> Awaitable[None]:
+            return checkup.inspect(session, operator_namespace, lease, emit)
+
+        is_well = True
+        for finding in self._iterate(inspect):
+            is_well &= finding.verdict is not Verdict.FAILED
+            yield finding
+        if run_smoke_job and is_well:
+            job = smoke.submission(image, pull_secrets, timeout)
+            yield Finding(smoke.CHECK, Verdict.RUNNING, f"{job.name}, with the image {image}")
+            yield self._smoke(job, timeout)
+        elif run_smoke_job:
+            yield Finding(smoke.CHECK, Verdict.SKIPPED, "mend what has failed first")
+
+    def _smoke(self, submission: Submission, timeout: float) -> Finding:
+        try:
+            job = self.submit(submission)
+        except ApiError as error:
+            return Finding(smoke.CHECK, Verdict.FAILED, str(error))
+        try:
+            return self._call(lambda session: smoke.judge(session, job, timeout))
+        finally:
+            self._call(lambda session: lifecycle.delete(session, job))
+
+    def _follow(
+        self, job: Job, goal: State, timeout: float | None, with_pods: bool
+    ) -> Generator[Snapshot, None, None]:
+        from xgbctl.client.following import follow_to
+
+        return self._iterate(
+            lambda session, emit: follow_to(session, job, goal, timeout, emit, with_pods)
+        )
+
+    def _read(self, job: Job | str) -> Job:
+        """A job that we are handed stands for that very job, not for a later one of its name."""
+        return self.get(job) if isinstance(job, str) else job
+
+    def _selection(self, selector: str, all_namespaces: bool) -> Selection:
+        return Selection(JOBS, "" if all_namespaces else self.namespace, labels=selector)
+
+    def _call(self, operation: Callable[[Session], Awaitable[T]]) -> T:
+        return blocking.run(lambda: self._connected(operation))
+
+    def _iterate(
+        self, produce: Callable[[Session, Emit[T]], Awaitable[None]]
+    ) -> Generator[T, None, None]:
+        return blocking.iterate(lambda emit: self._connected(lambda s: produce(s, emit)))
+
+    async def _connected(self, operation: Callable[[Session], Awaitable[T]]) -> T:
+        async with connect(self._credentials, self._namespace, self.command) as session:
+            return await operation(session)

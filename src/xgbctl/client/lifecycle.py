@@ -1,0 +1,38 @@
+"""Suspending a job, and deleting it."""
+
+import asyncio
+import contextlib
+
+from xgbctl.client.errors import JobNotFoundError
+from xgbctl.client.job import Job
+from xgbctl.client.session import JOBS, Session
+from xgbctl.errors import XgbctlError
+from xgbctl.kube.errors import ConflictError, NotFoundError
+
+# The job goes at once unless a finalizer holds it.
+_DELETION_SECONDS = 60
+_DELETION_POLL_SECONDS = 0.25
+
+
+async def set_suspended(session: Session, name: str, suspend: bool) -> Job:
+    job = await session.job(name)
+    if job.finished:
+        again = session.command("xgbctl", "rerun", name)
+        raise XgbctlError(f"job {name} has already {job.state.lower()}; to run it again: {again}")
+    return await session.patch(job, {"runPolicy": {"suspend": suspend}})
+
+
+async def delete(session: Session, job: Job) -> None:
+    """Returns once the name is free. The pods go in the background."""
+    with contextlib.suppress(NotFoundError, ConflictError):
+        await session.client.delete(JOBS.path(job.namespace, job.name), job.metadata.uid)
+    try:
+        async with asyncio.timeout(_DELETION_SECONDS):
+            while (stored := await session.job(job.name)).metadata.uid == job.metadata.uid:
+                job = stored
+                await asyncio.sleep(_DELETION_POLL_SECONDS)
+    except JobNotFoundError:
+        return
+    except TimeoutError:
+        holders = ", ".join(job.metadata.finalizers)
+        raise XgbctlError(f"job {job.name} is being deleted, but waits for: {holders}") from None

@@ -1,0 +1,134 @@
+"""The logs of all ranks as one stream, which outlives the pods that wrote them."""
+
+import asyncio
+import contextlib
+import heapq
+from collections.abc import Collection
+
+import msgspec
+
+from xgbctl.client.blocking import Emit
+from xgbctl.client.errors import JobNotFoundError
+from xgbctl.client.job import Snapshot
+from xgbctl.client.log_reader import LogLine, LogReader, run_of
+from xgbctl.client.session import Session
+from xgbctl.controller.tasks import race
+from xgbctl.errors import XgbctlError
+from xgbctl.job.children import Pod
+from xgbctl.kube.errors import ApiError, KubeError, NotFoundError
+from xgbctl.kube.resources import PODS
+
+_READS_IN_FLIGHT = 16
+_RECONNECT_SECONDS = 1
+# The job succeeds with its master, and the workers may have a last word.
+_LAST_WORDS_SECONDS = 5
+
+
+class Logs:
+    def __init__(
+        self, session: Session, ranks: Collection[int], tail: int | None, emit: Emit[list[LogLine]]
+    ) -> None:
+        self._session = session
+        self._ranks = ranks
+        self._tail = tail
+        self._emit = emit
+        self._late = asyncio.Event()
+
+    async def read(self, name: str) -> None:
+        snapshot = await self._first_look(name)
+        readers = self._readers(snapshot, self._tail)
+        if not readers:
+            why = self._session.command("xgbctl", "describe", name)
+            raise XgbctlError(f"job {name} is {snapshot.job.state}, and no pod has a log: {why}")
+        # One silent node should not hide what the other ranks have said.
+        if errors := await self._merge(readers, to_the_end=True):
+            raise XgbctlError(errors[0] + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))
+
+    async def follow(self, name: str) -> None:
+        """First what has been written, in order of time, and then each line as it comes."""
+        from xgbctl.client.following import follow
+
+        snapshot = await self._first_look(name)
+        if snapshot.job.finished and all(r.pod is None or r.pod.stopped for r in snapshot.ranks):
+            await self.read(name)
+            return
+        earlier = self._readers(snapshot, self._tail)
+        await self._merge(earlier, to_the_end=False)
+        followers: dict[object, asyncio.Task[None]] = {}
+
+        def start(readers: list[LogReader]) -> None:
+            for reader in readers:
+                if reader.run not in followers:
+                    followers[reader.run] = group.create_task(self._follow_run(reader))
+
+        async def see(snapshot: Snapshot) -> bool:
+            start(self._readers(snapshot, tail=None))
+            return snapshot.job.finished
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                start(earlier)
+                with contextlib.suppress(JobNotFoundError):
+                    await follow(self._session, snapshot.job, see, with_pods=True)
+                asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._late.set)
+        except* XgbctlError as errors:
+            raise errors.exceptions[0] from None
+
+    async def _first_look(self, name: str) -> Snapshot:
+        snapshot = await self._session.snapshot(name)
+        if beyond := [rank for rank in self._ranks if not 0 <= rank < snapshot.job.size]:
+            last = snapshot.job.size - 1
+            raise XgbctlError(f"job {name} has the ranks 0 to {last}, and no rank {beyond[0]}")
+        return snapshot
+
+    def _readers(self, snapshot: Snapshot, tail: int | None) -> list[LogReader]:
+        return [
+            LogReader(self._session, rank.number, rank.pod, tail)
+            for rank in snapshot.ranks
+            if rank.pod and run_of(rank.pod) and (not self._ranks or rank.number in self._ranks)
+        ]
+
+    async def _merge(self, readers: list[LogReader], to_the_end: bool) -> list[str]:
+        """Emits what the readers have now, and returns what kept any of them from it."""
+        slots = asyncio.Semaphore(_READS_IN_FLIGHT)
+        errors = []
+
+        async def lines_of(reader: LogReader) -> list[LogLine]:
+            try:
+                async with slots:
+                    return await reader.so_far(to_the_end=to_the_end)
+            except KubeError as error:
+                errors.append(_unreadable(reader, error))
+                return []
+
+        logs = await asyncio.gather(*map(lines_of, readers))
+        await self._emit(list(heapq.merge(*logs, key=lambda line: line.time)))
+        return errors
+
+    async def _follow_run(self, reader: LogReader) -> None:
+        """Until its container has ended, or the job has and the time for last words is up."""
+        while True:
+            try:
+                # The log is asked for by name, and the name may have passed to a new pod.
+                path = PODS.path(self._session.namespace, reader.pod_name)
+                pod = msgspec.json.decode(await self._session.client.get(path), type=Pod)
+                if run_of(pod) != reader.run:
+                    return
+                if self._late.is_set() or not (pod.main and pod.main.state.running):
+                    await reader.read(self._emit, follow=False, to_the_end=True)
+                    return
+                await race(
+                    reader.read(self._emit, follow=True, to_the_end=False), self._late.wait()
+                )
+            except NotFoundError:
+                return
+            except KubeError as error:
+                if isinstance(error, ApiError) and error.code == 403:
+                    raise
+                if self._late.is_set():
+                    raise XgbctlError(_unreadable(reader, error)) from error
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+
+def _unreadable(reader: LogReader, error: KubeError) -> str:
+    return f"cannot read the log of {reader.pod_name}: {error}"

@@ -1,0 +1,128 @@
+"""What a job's manifest says of the program that it runs, and of where that writes."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from xgbctl.errors import XgbctlError
+from xgbctl.job import names
+from xgbctl.job.expansion import escape, expand
+from xgbctl.job.spec import Json
+
+OUTPUT, OVERWRITE, ALLOW_EPHEMERAL = "--output", "--overwrite", "--allow-ephemeral-output"
+# The commands of xgbctl that write an output.
+WRITERS = ("train", "predict")
+
+_EPHEMERAL_VOLUMES = {"emptyDir", "ephemeral"}
+
+
+class Mounted(NamedTuple):
+    volume: Json
+    # From the volume's root.
+    path: str
+    read_only: bool
+
+
+class Program:
+    """The main container of one replica type. Edits go straight into the manifest."""
+
+    def __init__(self, replica: Json) -> None:
+        self._pod: Json = replica.get("template", {}).get("spec", {})
+        containers = self._pod.get("containers", ())
+        self._container: Json = next((c for c in containers if c["name"] == names.CONTAINER), {})
+
+    @property
+    def image(self) -> str:
+        return str(self._container.get("image", ""))
+
+    @property
+    def words(self) -> list[str]:
+        """As the program gets them, but for variables whose value only a pod can know."""
+        values: dict[str, str] = {}
+        for variable in self._container.get("env", ()):
+            if "valueFrom" not in variable:
+                values[variable["name"]] = expand(variable.get("value", ""), values)
+        written = (*self._container.get("command", ()), *self._container.get("args", ()))
+        return [expand(word, values) for word in written]
+
+    @property
+    def writer(self) -> str | None:
+        """Which of `WRITERS` it is, if any."""
+        match self.words if self._container.get("command") else ["xgbctl", *self.words]:
+            case [program, command, *_] if posixpath.basename(program) == "xgbctl":
+                return command if command in WRITERS else None
+            case [_, "-m", "xgbctl", command, *_]:
+                return command if command in WRITERS else None
+        return None
+
+    @property
+    def output(self) -> str | None:
+        """The value of the last `--output`."""
+        words, found = self.words, None
+        for word, following in zip(words, [*words[1:], None], strict=False):
+            if word == OUTPUT:
+                found = following
+            elif word.startswith(f"{OUTPUT}="):
+                found = word.partition("=")[2]
+        return found
+
+    def set_output(self, output: str) -> None:
+        is_value = False
+        for words in self._word_lists():
+            for index, word in enumerate(words):
+                if is_value:
+                    words[index] = escape(output)
+                elif word.startswith(f"{OUTPUT}="):
+                    words[index] = f"{OUTPUT}={escape(output)}"
+                is_value = word == OUTPUT
+
+    def set_overwrite(self, overwrite: bool) -> None:
+        *_, last = lists = self._word_lists()
+        for words in lists:
+            words[:] = [word for word in words if word != OVERWRITE]
+        if overwrite:
+            last.append(OVERWRITE)
+
+    def mounted(self, path: str) -> Mounted | None:
+        """The volume that `path` is on. None for the container's own files, or if it is unknown."""
+        path = posixpath.join(self._container.get("workingDir", ""), path.removeprefix("file://"))
+        place = PurePosixPath(posixpath.normpath(path))
+        mounts = self._container.get("volumeMounts", ())
+        above = [mount for mount in mounts if place.is_relative_to(mount["mountPath"])]
+        if not above:
+            return None
+        mount = max(above, key=lambda mount: len(mount["mountPath"]))
+        volume = next((v for v in self._pod.get("volumes", ()) if v["name"] == mount["name"]), None)
+        inside = PurePosixPath("/", mount.get("subPath", ""), place.relative_to(mount["mountPath"]))
+        return Mounted(volume, str(inside), mount.get("readOnly", False)) if volume else None
+
+    def check_output_lasts(self) -> None:
+        """The trainer checks this too, but only once the job has waited for its nodes."""
+        output = self.output
+        if not (self.writer and output) or is_bucket(output) or ALLOW_EPHEMERAL in self.words:
+            return
+        mounted = self.mounted(output)
+        if mounted is None or _EPHEMERAL_VOLUMES & mounted.volume.keys():
+            raise XgbctlError(
+                f"the output {output} would vanish with the pod: write to s3:// or gs://, "
+                "or to the absolute path of a volume (--volume CLAIM:PATH)"
+            )
+        if mounted.read_only:
+            raise XgbctlError(f"the output {output} is on a volume that is mounted read-only")
+
+    def _word_lists(self) -> list[list[str]]:
+        return [self._container[key] for key in ("command", "args") if key in self._container]
+
+
+def programs(spec: Json) -> Iterator[Program]:
+    return map(Program, spec.get("xgbReplicaSpecs", {}).values())
+
+
+def master_program(spec: Json) -> Program:
+    """Only rank 0 writes the output."""
+    return Program(spec.get("xgbReplicaSpecs", {}).get(names.Role.MASTER, {}))
+
+
+def is_bucket(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")

@@ -1,0 +1,58 @@
+"""The last of `doctor`'s checks: a real job whose ranks find one another and exchange data."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Sequence
+
+from xgbctl.client.checkup import Finding, Verdict
+from xgbctl.client.description import describe
+from xgbctl.client.job import Job
+from xgbctl.client.session import Session
+from xgbctl.client.submission import Submission
+
+CHECK = "smoke job"
+
+_RANKS = 3
+# Waiting does not cure these.
+_HOPELESS = {"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "FailedCreatePod"}
+
+
+def submission(image: str, pull_secrets: Sequence[str], timeout: float) -> Submission:
+    """If we are killed before we can delete it, it removes itself."""
+    return Submission(
+        f"xgbctl-doctor-{secrets.token_hex(3)}",
+        ["smoke"],
+        image=image,
+        pull_secrets=pull_secrets,
+        workers=_RANKS,
+        # A namespace with a quota refuses pods that state no needs.
+        cpu="100m",
+        memory="512Mi",
+        retries=0,
+        deadline=int(timeout) + 60,
+        ttl=60,
+    )
+
+
+async def judge(session: Session, job: Job, timeout: float) -> Finding:
+    from xgbctl.client.following import until
+
+    def is_settled(job: Job) -> bool:
+        return job.finished or bool(job.status.cause and job.status.cause.reason in _HOPELESS)
+
+    began = time.monotonic()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            job = await until(session, job, is_settled)
+    seconds = time.monotonic() - began
+    if job.succeeded:
+        detail = f"{_RANKS} ranks passed a broadcast and an allreduce in {seconds:.0f} s"
+        return Finding(CHECK, Verdict.OK, detail)
+    described = await describe(session, job.name)
+    why = described.explanation.message if described.explanation else "No cause is known."
+    last = f" It printed: {described.last_lines[-1].text}" if described.last_lines else ""
+    hint = " Name the trainer's image with --image." if "pull" in why.lower() else ""
+    detail = f"it is {described.job.state} after {seconds:.0f} s. {why}{last}{hint}"
+    return Finding(CHECK, Verdict.FAILED, detail)
