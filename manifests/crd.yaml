@@ -3430,11 +3430,6 @@ spec:
                                     pattern: ^([+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             restartPolicy:
                               type: string
-                              enum:
-                              - Always
-                              - Never
-                              - OnFailure
-                              - ''
                             runtimeClassName:
                               type: string
                             schedulerName:

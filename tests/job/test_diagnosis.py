@@ -21,8 +21,13 @@ def test_a_container_that_cannot_start_is_named_once_and_cleared_when_it_does(re
 def test_an_unschedulable_pod_is_reported_in_the_schedulers_words():
     stage = Stage().settle()
     verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-    stage.pods[MASTER]["status"] = phase("Pending", conditions=[verdict | {"message": "0/2 nodes"}])
-    assert cause(stage.settle()) == ("Unschedulable", f"Pod {MASTER} has no node: 0/2 nodes")
+    stage.pods[MASTER]["status"] = phase(
+        "Pending", conditions=[verdict | {"reason": "Schedulable"}]
+    )
+    stage.pods[WORKER_0]["status"] = phase(
+        "Pending", conditions=[verdict | {"message": "0/2 nodes"}]
+    )
+    assert cause(stage.settle()) == ("Unschedulable", f"Pod {WORKER_0} has no node: 0/2 nodes")
 
 
 def test_a_pod_that_stays_pending_without_a_reason_is_reported_after_a_minute():

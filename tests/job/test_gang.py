@@ -44,6 +44,13 @@ def test_volcanos_pods_wait_until_the_group_is_admitted():
     assert "cause" not in stage.status
 
 
+def test_a_group_that_is_pending_for_a_moment_between_attempts_raises_no_warning():
+    stage = admit(Stage(scheduler="volcano", policy="ExitCode")).start().wait(600)
+    stage.groups["train"]["status"]["phase"] = "Pending"
+    stage.report(master=stage.exited(137)).reap().wait(2)
+    assert [event.reason for event in stage.events] == ["XGBoostJobRestarting"]
+
+
 def test_scheduler_plugins_pods_follow_the_group_without_waiting():
     stage = Stage(scheduler="coscheduler", schedulingPolicy={"scheduleTimeoutSeconds": 9})
     stage.step()

@@ -6,6 +6,7 @@ from tests.job.stage import MASTER, WORKER_0, WORKER_1, Stage
 from tests.support import jobs
 from tests.support.jobs import container, down, phase, up, waiting
 from xgbctl.job.restart_policy import retry_delay
+from xgbctl.protocol.reports import Ending, write_ending
 
 EVERYONE = [MASTER, WORKER_0, WORKER_1]
 RETRYING = ["ExitCode", "OnFailure", "Always"]
@@ -125,6 +126,22 @@ def test_a_failure_from_outside_outranks_the_exits_that_it_caused(real):
         stage.pods[WORKER_1]["status"] = status
     assert stage.settle().conditions[-1] == "Restarting"
     assert stage.status["history"][0]["cause"]["pod"] == WORKER_1
+
+
+@pytest.mark.parametrize("code", [1, 139])
+def test_ranks_that_repeat_an_error_say_whose_it_was_and_that_it_is_permanent(code):
+    told = write_ending(Ending("bad label", rank=2, permanent=True)).decode()
+    stage = Stage(policy="ExitCode").start()
+    stage.report(master=stage.exited(code, message=told))
+    assert stage.conditions[-1] == "Failed"
+    assert stage.status["cause"]["message"] == f"Pod {WORKER_1} (rank 2) failed: bad label"
+
+
+def test_a_rank_that_lost_a_peer_leaves_time_for_the_peers_own_story():
+    stage = Stage(policy="ExitCode").start()
+    stage.report(master=stage.exited(141)).wait(2)
+    stage.report(worker_0=jobs.disrupted(stage.exited(137)))
+    assert (stage.status["cause"]["pod"], stage.status.get("retries", 0)) == (WORKER_0, 0)
 
 
 def test_a_kill_long_after_an_ordinary_exit_explains_nothing():

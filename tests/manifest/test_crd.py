@@ -80,6 +80,7 @@ GOOD = [
     jobs.job(workers=0, policy="ExitCode", managedBy="kueue.x-k8s.io/multikueue"),
     edited("metadata", {"generateName": "train-"}),
     edited(f"{WORKER}.replicas", ...),
+    edited(f"{WORKER}.template.spec.restartPolicy", "ExitCode"),
     edited(f"{WORKER}.template.metadata", {"creationTimestamp": None, "labels": {"a": "b"}}),
     edited(f"{WORKER}.template.spec.tolerations", [{"operator": "Exists", "effect": ""}]),
     edited(f"{MAIN}.resources", {"limits": {"cpu": 2, "memory": "1.5Gi"}, "requests": None}),

@@ -74,7 +74,8 @@ def _why_it_restarted(draft: Draft) -> Cause | None:
 
 def _unschedulable(pod: Pod) -> Cause | None:
     condition = pod.condition("PodScheduled", "False")
-    if condition is None or pod.spec.node_name:
+    # Volcano says "Schedulable" of the pods of a gang that would fit if the others did.
+    if condition is None or pod.spec.node_name or condition.reason == "Schedulable":
         return None
     message = f"Pod {pod.name} has no node: {condition.message}"
     return Cause(condition.reason or "Unschedulable", message, pod.name)

@@ -14,6 +14,7 @@ from xgbctl.job.children import ContainerStatus, Pod
 from xgbctl.job.ranks import Rank
 from xgbctl.job.spec import RestartPolicy
 from xgbctl.job.status import Cause
+from xgbctl.protocol import termination
 from xgbctl.protocol.reports import Ending, read_ending
 
 # How long after a peer's exit the report of the real failure may still arrive.
@@ -38,6 +39,10 @@ class Failure(NamedTuple):
     @property
     def from_outside(self) -> bool:
         return self.manner in (Manner.DISRUPTED, Manner.KILLED)
+
+    @property
+    def lost_a_peer(self) -> bool:
+        return self.cause.exit_code == termination.PEER_LOST
 
 
 def described(rank: Rank, manner: Manner, reason: str, what: str, detail: str = "") -> Failure:
@@ -87,7 +92,9 @@ def of_container(rank: Rank, container: ContainerStatus) -> Failure:
     ending = read_ending(ended.message)
     cause = _cause(rank, ended.reason or "Error", what, ending.message)
     cause.exit_code, cause.time = ended.exit_code, ended.finished_at
-    return Failure(rank, _manner(ended.exit_code), cause, ending)
+    # A program that has called its error permanent may still crash on its way out.
+    manner = Manner.EXITED if ending.permanent else _manner(ended.exit_code)
+    return Failure(rank, manner, cause, ending)
 
 
 def restarts(pod: Pod, container: ContainerStatus) -> int:
@@ -103,8 +110,9 @@ def restarts(pod: Pod, container: ContainerStatus) -> int:
 def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Failure:
     """The failure that caused the others. `suspect` was seen to fail first, and settles a tie."""
 
-    def order(failure: Failure) -> tuple[datetime, bool, bool, bool, int]:
+    def order(failure: Failure) -> tuple[bool, datetime, bool, bool, bool, int]:
         return (
+            failure.lost_a_peer or failure.ending.rank not in (None, failure.rank.number),
             failure.cause.time or now,
             failure.manner is Manner.CRASHED,
             not failure.ending.message,
@@ -121,6 +129,17 @@ def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Fail
 
     outside = [failure for failure in failures if failure.from_outside and explains(failure)]
     return min(outside, key=lambda f: (f.manner is Manner.KILLED, order(f)), default=earliest)
+
+
+def as_blamed(failure: Failure, everyone: Sequence[Rank]) -> Failure:
+    """Ranks that run xgbctl all repeat the group's first error, and say whose it was."""
+    blamed = failure.ending.rank
+    if blamed is None or blamed == failure.rank.number or blamed >= len(everyone):
+        return failure
+    rank, told = everyone[blamed], failure.cause
+    cause = _cause(rank, told.reason, "failed", failure.ending.message)
+    cause.exit_code, cause.time = told.exit_code, told.time
+    return failure._replace(rank=rank, cause=cause)
 
 
 def _manner(exit_code: int) -> Manner:

@@ -10,7 +10,7 @@ from xgbctl.job.contract import Patch
 from xgbctl.job.draft import Draft
 from xgbctl.job.names import Kind, Role
 from xgbctl.job.spec import Json, Quantities, Spec
-from xgbctl.job.status import Cause
+from xgbctl.job.status import Attempt, Cause
 
 _VOLCANO = "volcano"
 # Volcano takes about a second to admit any group; that is no cause for a warning.
@@ -78,9 +78,9 @@ def update(draft: Draft, group: PodGroup, wanted: PodGroupSpec) -> None:
     )
 
 
-def why_not_admitted(draft: Draft, group: PodGroup) -> Cause | None:
-    created = group.metadata.creation_timestamp
-    if group.deleting or not created or not draft.has_elapsed(_ADMISSION_SECONDS, created):
+def why_not_admitted(draft: Draft, group: PodGroup, attempt: Attempt) -> Cause | None:
+    since = max(attempt.start_time, group.metadata.creation_timestamp or attempt.start_time)
+    if group.deleting or not draft.has_elapsed(_ADMISSION_SECONDS, since):
         return None
     needs = "".join(f", {name} {amount}" for name, amount in group.spec.min_resources.items())
     verdicts = [c.message for c in group.status.conditions if c.type == "Unschedulable"]

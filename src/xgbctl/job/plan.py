@@ -108,10 +108,8 @@ def _is_wrapping_up(draft: Draft, attempt: Attempt) -> bool:
 def _follow_resize(draft: Draft, spec: Spec, attempt: Attempt) -> None:
     """Every pod was told the size of the group, so none of them can stay."""
     if attempt.workers != spec.workers:
-        change = f"its workers went from {attempt.workers} to {spec.workers}"
-        attempts.restart(
-            draft, attempt, Cause("Resized", f"The job was resized: {change}."), change
-        )
+        cause = Cause("Resized", f"Its workers went from {attempt.workers} to {spec.workers}.")
+        attempts.restart(draft, attempt, cause, "it was resized")
 
 
 def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:

@@ -39,7 +39,7 @@ def provide(
             return draft.observed.refusal
         gang.update(draft, group, group_spec)
         if podless and not scheduler.admitted(group):
-            return gang.why_not_admitted(draft, group)
+            return gang.why_not_admitted(draft, group, attempt)
     if attempt.runtime and not draft.observed.master_address:
         podless = []  # They are to be handed that address.
     if not (podless or serviceless):

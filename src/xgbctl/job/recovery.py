@@ -14,7 +14,6 @@ from xgbctl.job.model import whole_number
 from xgbctl.job.ranks import Rank, ranks
 from xgbctl.job.spec import Spec
 from xgbctl.job.status import Attempt
-from xgbctl.protocol import termination
 from xgbctl.protocol.reports import Missing
 
 # A script may install packages or fetch files before it calls `xgbctl.train`.
@@ -30,21 +29,26 @@ def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
     found = _without_unborn(draft, attempt, _failures(draft, attempt, members))
     if attempt.finished_ranks:
         # Training is over, and a new worker would find no group to join.
-        found = [f for f in found if f.rank.number == 0 or restart_policy.is_final(spec, f)]
+        found = [f for f in found if f.rank.number == 0 or _is_final(spec, f)]
         found = found or _left_early(draft, attempt)
     if not found:
         return
 
     draft.plan.needs_fresh_pods = True  # A pod that was already replaced must not count again.
-    final = [failure for failure in found if restart_policy.is_final(spec, failure)]
+    final = [failure for failure in found if _is_final(spec, failure)]
     counted = [failure for failure in found if failure.manner is not Manner.DISRUPTED]
-    culprit = _as_blamed(draft, attempt, failures.first(final or counted or found, draft.now))
+    first = failures.first(final or counted or found, draft.now)
+    culprit = failures.as_blamed(first, ranks(draft.name, attempt.workers))
     if final:
         restart_policy.give_up(draft, spec, culprit, found)
-    elif attempt.finished_ranks or any(f.cause.exit_code == termination.PEER_LOST for f in found):
+    elif attempt.finished_ranks or any(failure.lost_a_peer for failure in found):
         restart_policy.retry(draft, attempt, culprit, found)
     else:
         restart_policy.retry(draft, attempt, culprit, found, only=[f.rank for f in found])
+
+
+def _is_final(spec: Spec, failure: Failure) -> bool:
+    return failure.ending.permanent or restart_policy.is_final(spec, failure)
 
 
 def _failures(draft: Draft, attempt: Attempt, members: list[Member]) -> list[Failure]:
@@ -96,18 +100,6 @@ def _left_early(draft: Draft, attempt: Attempt) -> list[Failure]:
         for missing in (report.missing if report else ())
         if missing.rank in attempt.finished_ranks and missing.seconds >= _LEFT_EARLY_SECONDS
     ]
-
-
-def _as_blamed(draft: Draft, attempt: Attempt, failure: Failure) -> Failure:
-    """Every rank repeats the group's first error, and says whose it was."""
-    blamed = failure.ending.rank
-    if blamed is None or blamed == failure.rank.number or blamed > attempt.workers:
-        return failure
-    rank = ranks(draft.name, attempt.workers)[blamed]
-    reason, message = failure.cause.reason, failure.ending.message
-    own = failures.described(rank, failure.manner, reason, "failed", message)
-    own.cause.exit_code, own.cause.time = failure.cause.exit_code, failure.cause.time
-    return own
 
 
 def _started(pod: Pod) -> datetime | None:

@@ -6,7 +6,7 @@ from xgbctl.job import attempts, conditions, failures
 from xgbctl.job.children import ContainerStatus, Pod
 from xgbctl.job.draft import Draft, Member
 from xgbctl.job.failures import Failure, Manner
-from xgbctl.job.ranks import Rank
+from xgbctl.job.ranks import Rank, ranks
 from xgbctl.job.spec import RestartPolicy, Spec
 from xgbctl.job.status import Attempt
 
@@ -29,7 +29,7 @@ def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
 def is_final(spec: Spec, failure: Failure) -> bool:
     policy = _policy(spec, failure)
     by_exit_code = policy == RestartPolicy.EXIT_CODE and failure.manner is Manner.EXITED
-    return policy == RestartPolicy.NEVER or by_exit_code or failure.ending.permanent
+    return policy == RestartPolicy.NEVER or by_exit_code
 
 
 def give_up(draft: Draft, spec: Spec, culprit: Failure, found: list[Failure]) -> None:
@@ -78,14 +78,16 @@ def _failures(attempt: Attempt, members: list[Member]) -> list[Failure]:
 
 def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> None:
     suspicion = draft.status.cause if attempt.failure_seen_time else None
-    culprit = failures.first(found, draft.now, suspicion.pod if suspicion else "")
+    first = failures.first(found, draft.now, suspicion.pod if suspicion else "")
+    culprit = failures.as_blamed(first, ranks(draft.name, attempt.workers))
     draft.plan.needs_fresh_pods = True  # A pod that we have yet to see is not lost.
-    if not is_final(spec, culprit):
-        retry(draft, attempt, culprit, found)
-    elif _may_be_an_echo(draft, spec, attempt, culprit):
+    final = is_final(spec, culprit)
+    if (final or culprit.lost_a_peer) and _may_be_an_echo(draft, spec, attempt, culprit):
         draft.status.cause = culprit.cause
-    else:
+    elif final:
         give_up(draft, spec, culprit, found)
+    else:
+        retry(draft, attempt, culprit, found)
 
 
 def _policy(spec: Spec, failure: Failure) -> str:
@@ -100,7 +102,8 @@ def _because(culprit: Failure, found: list[Failure]) -> str:
 def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: Failure) -> bool:
     """Whether to wait: a failure that we would retry may be the cause, and not reported yet."""
     policies = {replica.restart_policy for replica in spec.xgb_replica_specs.values()}
-    if culprit.from_outside or attempt.workers == 0 or policies == {RestartPolicy.NEVER}:
+    certain = culprit.from_outside or culprit.ending.permanent or attempt.workers == 0
+    if certain or policies == {RestartPolicy.NEVER}:
         return False
     attempt.failure_seen_time = attempt.failure_seen_time or draft.now
     return not draft.has_elapsed(failures.ECHO_SECONDS, attempt.failure_seen_time)

@@ -116,9 +116,11 @@ def _replica() -> Json:
     containers = pod["properties"]["containers"] | {"maxItems": _MAX_CONTAINERS}
     metadata = kubernetes_schemas()["ObjectMeta"]["properties"]
     kept = ("name", "namespace", "labels", "annotations", "finalizers", "creationTimestamp")
+    # The template's restartPolicy is overridden, and some manifests say ExitCode there.
     template = {
         "metadata": _object({name: metadata[name] for name in kept}),
-        "spec": pod | {"properties": pod["properties"] | {"containers": containers}},
+        "spec": pod
+        | {"properties": pod["properties"] | {"containers": containers, "restartPolicy": _STRING}},
     }
     properties = {
         "replicas": _count("How many pods. A change restarts the job.") | {"maximum": MAX_WORKERS},
