@@ -3,5 +3,5 @@ kind: Kustomization
 resources:
   - crd.yaml
   - namespace.yaml
-  - rbac.yaml
-  - deployment.yaml
+  - user-roles.yaml
+  - operator

@@ -31,6 +31,7 @@ PACKAGES = {
     "kube-scheduler": f"kubernetes-server={KUBERNETES_VERSION}",
     "kubectl": f"kubernetes-client={KUBERNETES_VERSION}",
     "kubelet": f"kubernetes-node={KUBERNETES_VERSION}",
+    "prometheus": "prometheus=2.34.0",
     "python3.11": "python=3.11",
     "python3.13": "python=3.13",
     "weed": "seaweedfs=4.18",

@@ -46,7 +46,7 @@ def test_missing_permissions_are_one_line(plane):
     with Operator(plane, "--leader-election-id=other") as operator:
         assert last_words(operator) == (
             "permission is missing to get, list, watch, update leases.coordination.k8s.io "
-            "in namespace xgbctl-system. Grant it as in manifests/rbac.yaml"
+            "in namespace xgbctl-system. Grant it as in manifests/operator/rbac.yaml"
         )
 
 
@@ -58,7 +58,7 @@ def test_a_missing_pod_group_crd_is_one_line(plane):
 def test_the_manifests_grant_what_the_operator_checks_for_and_no_more():
     granted = {
         (verb, group, resource, role["metadata"].get("namespace", ""), name)
-        for file in ("rbac.yaml", "gang-rbac.yaml")
+        for file in ("operator/rbac.yaml", "gang-rbac.yaml")
         for role in yaml.safe_load_all((MANIFESTS / file).read_text())
         for rule in role.get("rules", ())
         for verb in rule["verbs"]

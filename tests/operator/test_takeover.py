@@ -43,7 +43,7 @@ def loose_crd():
 @pytest.fixture
 def api():
     with ControlPlane(controllers=["garbagecollector", "serviceaccount"]) as plane:
-        install(plane, "namespace.yaml", "rbac.yaml")
+        install(plane, "namespace.yaml", "operator/rbac.yaml")
         yield Api(plane, "default")
 
 

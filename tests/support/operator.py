@@ -25,13 +25,13 @@ def until_crd_is_served(plane, name="xgboostjobs.kubeflow.org"):
 
 
 class Operator:
-    def __init__(self, plane, *flags, kubeconfig=None, server=None):
+    def __init__(self, plane, *flags, kubeconfig=None, server=None, python=sys.executable):
         if kubeconfig is None:
             token = plane.service_account_token("xgbctl-system", "xgbctl-operator")
             kubeconfig = plane.write_kubeconfig(token, namespace="xgbctl-system", server=server)
         self.metrics_port, self.health_port = free_ports(2)
         self._log = Path(tempfile.mkstemp(dir=plane.folder, suffix=".log")[1])
-        command = [sys.executable, "-m", "xgbctl", "operator", f"--kubeconfig={kubeconfig}"]
+        command = [python, "-m", "xgbctl", "operator", f"--kubeconfig={kubeconfig}"]
         command += [f"--metrics-bind-address=127.0.0.1:{self.metrics_port}"]
         command += [f"--health-probe-bind-address=127.0.0.1:{self.health_port}", *flags]
         with self._log.open("wb") as log:
@@ -40,13 +40,14 @@ class Operator:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.process.terminate()
         try:
             self.process.wait(15)
         finally:
             self.process.kill()
-        print(self._log.read_text())
+        if failure:
+            print(self._log.read_text())
         assert not [line for line in self.log if "exception" in line]
 
     @property

@@ -63,7 +63,8 @@ class Recorder:
     def record(self, subject: Subject, type_: str, reason: str, message: str) -> None:
         """A repeat of the last message raises its Event's `count`."""
         key = (subject.uid, type_, reason)
-        series = self._series[key] = self._series.pop(key, None) or _Series()
+        # Put back at the end, so that the first is always the one least recently used.
+        series = self._series[key] = self._series.pop(key, _Series())
         if len(self._series) > _REMEMBERED:
             del self._series[next(iter(self._series))]
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

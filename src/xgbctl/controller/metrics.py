@@ -1,5 +1,7 @@
 """The metrics of controller-runtime and client-go, so that their dashboards work unchanged."""
 
+import asyncio
+
 from prometheus_client import Counter, Gauge, Histogram
 
 _QUEUE = ["name", "controller"]
@@ -47,6 +49,9 @@ LAST_HEARD = Gauge(
 
 LEADER = Gauge("leader_election_master_status", "1 on the leader, 0 on a standby.", ["name"])
 REQUESTS = Counter("rest_client_requests_total", "Requests to the API server.", ["code", "method"])
+
+# What `go_goroutines` is to a Go controller. It is read by a scrape, inside the loop.
+Gauge("xgbctl_asyncio_tasks", "Tasks that exist.").set_function(lambda: len(asyncio.all_tasks()))
 
 
 def count_request(method: str, code: int | None) -> None:

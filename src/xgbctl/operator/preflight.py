@@ -51,7 +51,9 @@ async def _check_permissions(client: Client, scope: Scope) -> None:
             missing.setdefault(permission.target + place, []).append(permission.verb)
     if missing:
         listing = "; ".join(f"{', '.join(verbs)} {target}" for target, verbs in missing.items())
-        files = "manifests/rbac.yaml" + (" and gang-rbac.yaml" if scope.scheduler else "")
+        files = "manifests/operator/rbac.yaml" + (
+            " and manifests/gang-rbac.yaml" if scope.scheduler else ""
+        )
         raise XgbctlError(f"permission is missing to {listing}. Grant it as in {files}")
 
 

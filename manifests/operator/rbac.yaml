@@ -48,7 +48,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: xgbctl-operator
+  name: xgbctl-operator-lease
   namespace: xgbctl-system
 rules:
   # RBAC cannot limit create to a name.
@@ -63,12 +63,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: xgbctl-operator
+  name: xgbctl-operator-lease
   namespace: xgbctl-system
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: xgbctl-operator
+  name: xgbctl-operator-lease
 subjects:
   - kind: ServiceAccount
     name: xgbctl-operator
