@@ -1,0 +1,20 @@
+"""What the operator's benchmarks share."""
+
+import contextlib
+import statistics
+
+from testbed.control_plane import ControlPlane
+from tests.support.operator import install, until_crd_is_served
+
+
+@contextlib.contextmanager
+def fresh_plane(*flags):
+    with ControlPlane(controllers=["serviceaccount"], apiserver_flags=flags) as plane:
+        install(plane)
+        until_crd_is_served(plane)
+        yield plane
+
+
+def spread(seconds):
+    middle = statistics.median(seconds)
+    return f"median {middle:.3f} s, range {min(seconds):.3f} to {max(seconds):.3f} s"

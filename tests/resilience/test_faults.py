@@ -1,0 +1,141 @@
+"""Two operators behind a faulty proxy, with 200 jobs in flight throughout."""
+
+import asyncio
+import itertools
+import json
+import random
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from testbed.control_plane import ControlPlane
+from tests.resilience.faulty_proxy import FaultyProxy
+from tests.support import jobs
+from tests.support.load import load_on
+from tests.support.operator import Operator, install, until_crd_is_served
+from tests.support.waiting import eventually, in_background
+from xgbctl.job import conditions
+
+IN_FLIGHT = 200
+STORIES = ["succeeds", "is killed once", "fails"]
+
+
+class Deployment:
+    """Keeps two operators running, with a token that can be revoked."""
+
+    def __init__(self, plane, server, stack):
+        self._plane, self._stack = plane, stack
+        self._tokens = itertools.count()
+        self._token_file = plane.folder / "operator-token"
+        self.issue_token()
+        self._config = plane.write_kubeconfig("", namespace="xgbctl-system", server=server)
+        config = json.loads(self._config.read_text())
+        config["users"][0]["user"] = {"tokenFile": str(self._token_file)}
+        self._config.write_text(json.dumps(config))
+        self.replicas = []
+
+    def issue_token(self):
+        secret, system = f"token{next(self._tokens)}", "--namespace=xgbctl-system"
+        self._plane.kubectl(system, "create", "secret", "generic", secret)
+        bound = ["--bound-object-kind=Secret", f"--bound-object-name={secret}"]
+        self._token_file.write_text(
+            self._plane.kubectl(system, "create", "token", "xgbctl-operator", *bound).stdout
+        )
+
+    def rotate_token(self):
+        self.issue_token()
+        self._plane.kubectl("--namespace=xgbctl-system", "delete", "secret", "token0")
+
+    async def keep_up(self):
+        while True:
+            self.replicas = [replica for replica in self.replicas if replica.process.poll() is None]
+            if len(self.replicas) < 2:
+                self.replicas.append(
+                    self._stack.enter_context(Operator(self._plane, kubeconfig=self._config))
+                )
+            await asyncio.sleep(1)
+
+    async def leader(self, but=None):
+        def find():
+            alive = (r for r in self.replicas if r is not but and r.process.poll() is None)
+            return next(
+                (r for r in alive if any(line["event"] == "leading" for line in r.log)), None
+            )
+
+        return await eventually(find, timeout=120)
+
+
+async def live(load, number):
+    name, story = f"job{number}", STORIES[number % len(STORIES)]
+    await load.submit(jobs.job(name, workers=1, policy="ExitCode"))
+    await load.start(name, workers=1)
+    await asyncio.sleep(random.Random(number).uniform(0, 40))
+    if story == "is killed once":
+        await load.report(f"{name}-worker-0", jobs.exited(137))
+        await load.start(name, workers=1, attempt=2)
+    await load.report(f"{name}-master-0", jobs.exited(int(story == "fails")))
+    status = await load.until_finished(name)
+
+    restarts = int(story == "is killed once")
+    expected = "Failed" if story == "fails" else "Succeeded"
+    assert (name, conditions.outcome(status), status.restarts) == (name, expected, restarts)
+
+
+async def inflict_faults(plane, proxy, deployment):
+    await deployment.leader()
+    for proxy.fault in ("429", "500 before", "500 after", "cut after", None):
+        await asyncio.sleep(3)
+    proxy.cut()
+    await asyncio.to_thread(deployment.rotate_token)
+    await eventually(lambda: proxy.seen[401], timeout=120)
+
+    (await deployment.leader()).process.kill()
+    await asyncio.sleep(1)
+    frozen = await deployment.leader()
+    frozen.process.send_signal(signal.SIGSTOP)
+    await deployment.leader(but=frozen)
+    frozen.process.send_signal(signal.SIGCONT)
+    assert await eventually(frozen.process.poll) == 1
+
+    # The events that dead watches miss are compacted away, or go with the server's memory.
+    proxy.silence()
+    await asyncio.sleep(6)
+    plane.stop_apiserver()
+    await asyncio.to_thread(plane.start_apiserver)
+    await eventually(lambda: proxy.seen[410], timeout=120)
+
+
+@pytest.mark.timeout(900)
+async def test_every_job_ends_right_and_no_pod_is_made_twice():
+    flags = ["--etcd-compaction-interval=3s"]
+    with (
+        ControlPlane(controllers=["serviceaccount"], apiserver_flags=flags) as plane,
+        ExitStack() as stack,
+    ):
+        install(plane)
+        until_crd_is_served(plane)
+        async with FaultyProxy(plane).running() as proxy, load_on(plane, "default") as load:
+            deployment, numbers = Deployment(plane, proxy.url, stack), itertools.count()
+
+            async def keep_one_in_flight():
+                while not faults.done():
+                    await live(load, next(numbers))
+
+            async with in_background(deployment.keep_up()), asyncio.TaskGroup() as tasks:
+                faults = tasks.create_task(inflict_faults(plane, proxy, deployment))
+                for _ in range(IN_FLIGHT):
+                    tasks.create_task(keep_one_in_flight())
+            await asyncio.to_thread(stack.close)
+
+    total = next(numbers)
+    print(f"{total} jobs; at the proxy: {dict(proxy.seen)}")
+    assert all(
+        proxy.seen[fault]
+        for fault in ("429", "500 before", "500 after", "cut after", "cut", "silent")
+    )
+    assert {name: len(uids) for name, uids in load.pod_uids.items()} == {
+        f"job{number}-{rank}-0": 2 if STORIES[number % len(STORIES)] == "is killed once" else 1
+        for number in range(total)
+        for rank in ("master", "worker")
+    }
