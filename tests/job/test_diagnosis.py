@@ -2,7 +2,7 @@ import pytest
 
 from tests.job.stage import MASTER, WORKER_0, WORKER_1, Stage
 from tests.support import jobs
-from tests.support.jobs import container, phase, waiting
+from tests.support.jobs import container, down, phase, up, waiting
 
 
 def cause(stage):
@@ -36,6 +36,13 @@ def test_a_pod_that_stays_pending_without_a_reason_is_reported_after_a_minute():
     )
     assert "cause" not in stage.wait(59).status
     assert cause(stage.wait(1))[0] == "PodPending"
+
+
+def test_a_sidecar_that_holds_up_success_is_named_after_a_minute():
+    stage = Stage().start()
+    stage.report(master=phase("Running", container(down(0, stage.now)), container(up(), "tunnel")))
+    assert "cause" not in stage.wait(59).status
+    assert "waits for tunnel to exit" in cause(stage.wait(1))[1]
 
 
 def test_a_silent_node_is_named_and_so_is_the_pod_that_will_not_go():

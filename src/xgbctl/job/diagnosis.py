@@ -3,7 +3,7 @@
 import msgspec
 
 from xgbctl.job import failures, suspension
-from xgbctl.job.children import Pod
+from xgbctl.job.children import MESH_PROXIES, Pod
 from xgbctl.job.draft import Draft
 from xgbctl.job.ranks import Rank
 from xgbctl.job.status import Attempt, Cause
@@ -12,6 +12,7 @@ _ORDINARY_WAITS = ("", "ContainerCreating", "PodInitializing")
 # A volume that cannot be mounted shows only as a long wait.
 _SLOW_START_SECONDS = 60
 _SLOW_STOP_SECONDS = 5
+_SLOW_SIDECAR_SECONDS = 60
 
 
 def report(draft: Draft, obstacle: Cause | None) -> None:
@@ -24,12 +25,17 @@ def report(draft: Draft, obstacle: Cause | None) -> None:
         draft.warn(obstacle.reason, obstacle.message)
 
 
-def stuck_starting(draft: Draft, attempt: Attempt) -> Cause | None:
+def stuck_in_attempt(draft: Draft, attempt: Attempt) -> Cause | None:
     pods = [(rank, pod) for rank, pod in draft.members(attempt) if pod and not pod.deleting]
     for _, pod in pods:
         if cause := _unschedulable(pod) or _cannot_start(pod) or _node_silent(pod):
             return cause
-    return _crashing(draft, pods) or _slow_to_start(draft, pods) or stuck_stopping(draft)
+    return (
+        _crashing(draft, pods)
+        or _slow_to_start(draft, pods)
+        or _held_by_sidecar(draft, pods)
+        or stuck_stopping(draft)
+    )
 
 
 def stuck_stopping(draft: Draft) -> Cause | None:
@@ -122,3 +128,19 @@ def _slow_to_start(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
             )
             return Cause("PodPending", message, pod.name)
     return None
+
+
+def _held_by_sidecar(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
+    master = next((pod for rank, pod in pods if rank.number == 0 and pod.work_done), None)
+    ended = master.main.state.terminated if master and master.main else None
+    if not (master and ended and ended.finished_at):
+        return None
+    if not draft.has_elapsed(_SLOW_SIDECAR_SECONDS, ended.finished_at):
+        return None
+    containers = master.status.container_statuses
+    left = ", ".join(c.name for c in containers if c.exit_code != 0 and c.name not in MESH_PROXIES)
+    message = (
+        f"Pod {master.name} has finished training and waits for {left} to exit. "
+        "A helper that never exits belongs under initContainers, with restartPolicy: Always."
+    )
+    return Cause("WaitingForSidecar", message, master.name)

@@ -124,7 +124,7 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
         return  # The verdict is seconds away.
     obstacle = provisioning.provide(draft, spec, attempt, scheduler)
     attempts.note_running(draft, attempt)
-    obstacle = obstacle or diagnosis.stuck_starting(draft, attempt)
+    obstacle = obstacle or diagnosis.stuck_in_attempt(draft, attempt)
     if attempt.runtime:
         progress.follow(draft, attempt)
         obstacle = obstacle or progress.obstacle(draft, attempt)
