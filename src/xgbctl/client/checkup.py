@@ -78,7 +78,7 @@ async def _crd(session: Session) -> Outcome:
         pruned = await discovery.pruned_status_fields(
             session.client, url, JOBS, names.Kind.JOB, Status
         )
-    except KeyError:
+    except (KeyError, ApiError):  # The address of a schema that has just changed is a redirect.
         return Verdict.SKIPPED, "the API server has yet to publish its schema"
     if pruned:
         return Verdict.FAILED, (

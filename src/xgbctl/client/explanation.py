@@ -50,8 +50,15 @@ _NODE = _Remedy("Check the node. The job goes on once the pod is gone.", "pod")
 _LOST = _Remedy("The cluster took the pod away. Only restartPolicy Never does not retry that.")
 _OTHER = _Remedy("Read what the program printed.", "log")
 
-# By `cause.reason`, or by the reason of a pod's Event.
-_REMEDIES = {
+# These keep a pod from starting, and leave no trace in its status.
+_ONLY_IN_EVENTS = {
+    "FailedMount": _MISSING,
+    "FailedAttachVolume": _Remedy("Pods on several nodes can share only a ReadWriteMany claim."),
+    "FailedCreatePodSandBox": _Remedy("The node or its network is at fault, not the job.", "pod"),
+}
+
+# By `cause.reason`.
+_REMEDIES = _ONLY_IN_EVENTS | {
     "Unschedulable": _Remedy(
         "Ask for less (--cpu, --memory, --gpus, --workers), check --node-selector, --toleration "
         "and volume claims, or wait for a node: the job starts once there is room."
@@ -62,7 +69,6 @@ _REMEDIES = {
     "ErrImageNeverPull": _IMAGE,
     "InvalidImageName": _IMAGE,
     "CreateContainerConfigError": _MISSING,
-    "FailedMount": _MISSING,
     "StartError": _Remedy("Check that the image has the command, and that its user may run it."),
     "PodPending": _Remedy("A large image may take minutes. The pod's Events say more.", "pod"),
     "ExceededQuota": _Remedy("Ask for less, or wait for other jobs to end.", "quota"),
@@ -148,14 +154,12 @@ def _held_back(session: Session, job: Job) -> Explanation | None:
 
 
 def _kubelets_warning(snapshot: Snapshot, warnings: Sequence[Event]) -> Cause | None:
-    """A volume that cannot be mounted shows nowhere but in the pod's Events."""
     starting = {
         rank.pod.metadata.uid: rank.pod_name
         for rank in snapshot.ranks
         if rank.pod and rank.node and rank.pod.status.phase == "Pending"
     }
     for event in reversed(warnings):
-        if (pod := starting.get(event.involved_object.uid)) and event.reason != "FailedScheduling":
-            reason = event.reason if event.reason in _REMEDIES else "PodPending"
-            return Cause(reason, f"Pod {pod} cannot start: {event.message}", pod)
+        if (pod := starting.get(event.involved_object.uid)) and event.reason in _ONLY_IN_EVENTS:
+            return Cause(event.reason, f"Pod {pod} cannot start: {event.message}", pod)
     return None

@@ -121,6 +121,7 @@ class Jobs:
         self._call(lambda session: rerunning.rehearse(session, manifest))
         with rerunning.kept_safe(manifest, self.command):
             self._call(lambda session: lifecycle.delete(session, job))
+            self._call(lambda session: rerunning.let_pods_go(session, job))
             return self._call(lambda session: session.create(manifest))
 
     def fetch(

@@ -1,5 +1,6 @@
 """Running a finished job again. That is the same manifest made anew: checkpoints do the rest."""
 
+import asyncio
 import contextlib
 import os
 import tempfile
@@ -10,11 +11,15 @@ import msgspec
 
 from xgbctl.client.job import Job
 from xgbctl.client.program import OUTPUT, OVERWRITE, master_program, programs
-from xgbctl.client.session import Session
+from xgbctl.client.session import Session, pods_of
 from xgbctl.client.submission import checked
 from xgbctl.errors import XgbctlError
+from xgbctl.job.children import Pod
 from xgbctl.job.spec import Json
 from xgbctl.kube.errors import AlreadyExistsError, ApiError
+
+_POD_SECONDS = 5
+_POLL_SECONDS = 0.25
 
 
 def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json:
@@ -54,6 +59,14 @@ async def rehearse(session: Session, manifest: Json) -> None:
     except ApiError as error:
         message = f"the job would be refused, so it is left as it was: {error}"
         raise ApiError(error.code, message) from error
+
+
+async def let_pods_go(session: Session, old: Job) -> None:
+    """The operator would wait for them too, but warn meanwhile that their names are taken."""
+    with contextlib.suppress(TimeoutError, ApiError):
+        async with asyncio.timeout(_POD_SECONDS):
+            while await session.all(pods_of(old), Pod):  # noqa: ASYNC110 (too brief for a watch)
+                await asyncio.sleep(_POLL_SECONDS)
 
 
 @contextlib.contextmanager

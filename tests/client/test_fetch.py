@@ -1,0 +1,85 @@
+"""`fetch`, from a real SeaweedFS."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.client import statuses
+from tests.support import jobs as manifests
+from tests.training import test_s3
+
+server = test_s3.server
+
+PENGUINS = Path(__file__).parents[2] / "examples/penguins/penguins.csv"
+FILES = ["metrics.json", "model.ubj", "report.html"]
+
+
+@pytest.fixture
+def s3(server, monkeypatch):
+    client, port = server
+    settings = {
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in (test_s3.KEYS | settings).items():
+        monkeypatch.setenv(name, value)
+    client.create_bucket(Bucket="models")
+    return client
+
+
+def fetched(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_a_model_is_fetched_whole_or_not_at_all(xgbctl, api, s3):
+    def run(line):
+        # In a process of its own, because Arrow reads its settings only once.
+        command = xgbctl.start(line)
+        return command.finish(), command.output
+
+    train = f"train --data {PENGUINS} --label species --rounds 2 --output 's3://models/$(a) b'"
+    assert run(train)[0] == 0
+    keys = {name: {"Bucket": "models", "Key": f"$(a) b/{name}"} for name in FILES}
+    stored = {name: s3.get_object(**key)["Body"].read() for name, key in keys.items()}
+    xgbctl(f"submit told -- {train}")
+    statuses.put(api, "told", "Succeeded")
+    assert run("fetch told") == (0, "told/model.ubj\ntold/report.html\ntold/metrics.json\n")
+    assert fetched("told") == stored
+
+    api.submit(name="reported")
+    statuses.put(api, "reported", "Succeeded", progress={"model": "s3://models/$(a) b"})
+    Path("told/model.ubj").write_text("mine")
+    status, complaint = run("fetch reported --output told")
+    assert (status, "give --overwrite" in complaint) == (1, True)
+    assert fetched("told")["model.ubj"] == b"mine"
+    assert run("fetch reported --output told --overwrite")[0] == 0
+    assert fetched("told") == stored
+
+    s3.put_object(**keys["model.ubj"], Body=b"damaged")
+    status, complaint = run("fetch told --overwrite")
+    assert (status, "is damaged" in complaint) == (1, True)
+    assert fetched("told") == stored
+
+
+def test_a_model_on_a_volume_is_named_and_this_machines_path_is_left_alone(xgbctl, api, tmp_path):
+    container = {
+        "command": ["python", "-m", "xgbctl"],
+        "args": ["train", "--output=$(ROOT)/run"],
+        "env": [{"name": "ROOT", "value": str(tmp_path)}],
+        "volumeMounts": [{"name": "v", "mountPath": str(tmp_path), "subPath": "team"}],
+    }
+    volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "models"}}]
+    api.submit(manifests.job(container=container, pod={"volumes": volumes}))
+    assert "has a model only once it succeeds" in xgbctl.refuses("fetch train")
+    statuses.put(api, "train", "Succeeded")
+    assert "in /team/run on PersistentVolumeClaim models." in xgbctl("fetch train")
+    assert not Path("train").exists()
+
+
+def test_a_job_with_no_model_to_fetch_says_why(xgbctl, api):
+    api.submit(container={"command": ["python", "t.py", "--output", "s3://b/mine"]})
+    statuses.put(api, "train", "Succeeded")
+    assert "its own --output is s3://b/mine" in xgbctl.refuses("fetch train")
+    statuses.put(api, "train", "Succeeded", progress={"model": "/etc"})
+    assert "on no lasting volume" in xgbctl.refuses("fetch train")
