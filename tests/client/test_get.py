@@ -168,7 +168,13 @@ def test_kubectl_finds_the_plugin(api, monkeypatch):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("xgbctl des", "describe"), ("xgbctl logs --ra", "--rank --raw"), ("xgbctl logs tr", "train")],
+    [
+        ("xgbctl des", "describe"),
+        ("xgbctl logs --ra", "--rank --raw"),
+        ("xgbctl logs tr", "train"),
+        ("xgbctl -n default des", "describe"),
+        ("xgbctl -n default logs tr", ""),
+    ],
 )
 def test_bash_completes_commands_flags_and_jobs(api, typed, offered):
     api.submit()

@@ -138,6 +138,13 @@ def test_a_script_is_shipped_byte_for_byte_also_through_yaml(xgbctl, content):
     assert container(job)["command"] == ["python", f"{script.FOLDER}/my script.py", "--", "-n"]
 
 
+def test_a_manifest_is_utf_8_in_any_locale(xgbctl, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    submit = xgbctl.start("submit job --dry-run -- echo é")
+    assert submit.finish() == 0
+    assert "- é\n" in submit.output
+
+
 def test_a_script_at_the_limit_fits_in_a_pod_and_a_longer_one_is_refused(xgbctl, api):
     Path("t.py").write_text("#" * script.MAX_BYTES)
     xgbctl("submit job --workers 2 --script t.py")

@@ -3,11 +3,14 @@
 import argparse
 import itertools
 import shlex
+from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from xgbctl.cli import cluster, wording
 from xgbctl.cli.terminal import (
     Table,
+    clipped,
     is_terminal,
     paint,
     printable,
@@ -19,10 +22,11 @@ from xgbctl.cli.terminal import (
 
 if TYPE_CHECKING:
     from xgbctl.client import Description, Job
+    from xgbctl.client.explanation import Event
 
 _MOST_WARNINGS = 8
 _INDENT = 12
-_BRIEF = 100
+_MOST_RANKS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,12 +79,6 @@ def _field(name: str, lines: list[str]) -> list[str]:
     return [f"{label:<{_INDENT}}{line}" for label, line in zip(labels, lines, strict=False)]
 
 
-def _brief(message: str) -> str:
-    """The tables repeat what is said in full above them, or in `get -o yaml`."""
-    is_long = is_terminal() and len(message) > _BRIEF
-    return f"{message[: _BRIEF - 3]}..." if is_long else message
-
-
 def _facts(job: "Job") -> list[str]:
     limit = job.spec.get("runPolicy", {}).get("backoffLimit")
     counted = f"{job.status.retries} of {'unlimited' if limit is None else limit} retries used"
@@ -99,6 +97,9 @@ def _facts(job: "Job") -> list[str]:
 
 
 def _ranks(described: "Description") -> list[str]:
+    """On a terminal, not so many that the cause scrolls away."""
+    most = _MOST_RANKS if is_terminal() else len(described.ranks)
+    shown, others = wording.telling_ranks(described.ranks, most)
     rows = [
         (
             rank.number,
@@ -107,38 +108,39 @@ def _ranks(described: "Description") -> list[str]:
             rank.node or "-",
             wording.span(rank.pod.metadata.creation_timestamp) if rank.pod else "-",
         )
-        for rank in described.ranks
+        for rank in shown
     ]
-    return Table("RANK", "POD", "STATE", "NODE", "AGE", colours=wording.STATE_COLOURS).lines(rows)
+    table = Table("RANK", "POD", "STATE", "NODE", "AGE", colours=wording.STATE_COLOURS)
+    return [*table.lines(rows), *([printable(others)] if others else [])]
 
 
 def _attempts(job: "Job") -> list[str]:
     """A pod that is replaced in place adds an entry, but begins no new attempt."""
     rows = [
-        (
-            past.number,
-            f"{wording.span(past.end_time)} ago",
-            past.cause.reason,
-            _brief(past.cause.message),
-        )
+        (past.number, _ago(past.end_time), past.cause.reason, past.cause.message)
         for past in job.status.history
     ]
-    if (now := job.status.attempt) and not job.failed and (job.succeeded or not now.end_time):
-        when = f"{wording.span(now.end_time)} ago" if now.end_time else "now"
-        rows.append(
-            (now.number, when, job.state, f"for {wording.span(now.start_time, now.end_time)}")
-        )
-    return Table("ATTEMPT", "WHEN", "WHAT", "DETAIL").lines(rows) if rows else []
+    if (last := job.status.attempt) and (job.succeeded or not last.end_time):
+        lasted = wording.span(last.start_time, last.end_time)
+        rows.append((last.number, _ago(last.end_time) or "now", job.state, f"for {lasted}"))
+    return _wide_table(("ATTEMPT", "WHEN", "WHAT", "DETAIL"), rows)
 
 
 def _warnings(described: "Description") -> list[str]:
+    """Of those that many pods share, the latest."""
+    latest: dict[str, Event] = {}
+    for event in reversed(described.warnings):
+        latest.setdefault(event.message, event)
     rows = [
-        (
-            f"{wording.span(e.time)} ago" if e.time else "-",
-            e.involved_object.name,
-            e.reason,
-            _brief(e.message),
-        )
-        for e in described.warnings[-_MOST_WARNINGS:]
+        (_ago(event.time) or "-", event.involved_object.name, event.reason, event.message)
+        for event in reversed(list(latest.values())[:_MOST_WARNINGS])
     ]
-    return Table("WHEN", "OBJECT", "REASON", "MESSAGE").lines(rows) if rows else []
+    return _wide_table(("WHEN", "OBJECT", "REASON", "MESSAGE"), rows)
+
+
+def _ago(time: datetime | None) -> str:
+    return f"{wording.span(time)} ago" if time else ""
+
+
+def _wide_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    return [clipped(line) for line in Table(*headings).lines(rows)] if rows else []

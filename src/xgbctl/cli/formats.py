@@ -1,6 +1,7 @@
 """`-o json` and `-o yaml`. Both escape control characters by their own rules."""
 
 import json
+import sys
 from typing import Any
 
 from xgbctl.cli.terminal import show
@@ -12,4 +13,6 @@ def show_document(document: dict[str, Any], format_: str) -> None:
         return
     from xgbctl.manifest.documents import dump
 
-    show(dump([document]).removesuffix("\n"))
+    # In UTF-8 whatever the locale, since an escape would change what the document says.
+    sys.stdout.buffer.write(dump([document]).encode())
+    sys.stdout.flush()

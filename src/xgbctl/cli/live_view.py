@@ -1,6 +1,5 @@
 """The view of a running job: its round, time left, metric curve and pods, redrawn in place."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -58,7 +57,7 @@ class LiveView:
             yield ""
             yield from _chart(points, job.progress.rounds, width)
         yield ""
-        yield _ranks(snapshot.ranks)
+        yield from _ranks(snapshot.ranks)
         yield ""
         if job.cause_message and not job.finished:
             yield _text(job.cause_message[:_MOST_CAUSE], "yellow")
@@ -105,14 +104,11 @@ def _chart(points: dict[int, float], rounds: int, width: int) -> Iterator[Text]:
     yield Text(f"{'':>{margin}} └{f' round {rounds}':─>{room}}", "dim", no_wrap=True)
 
 
-def _ranks(ranks: list[RankStatus]) -> Table:
-    """Of a large job, those that are not simply running come first."""
-    by_interest = sorted(ranks, key=lambda rank: rank.state in ("Running", "Completed"))
-    shown = len(ranks) if len(ranks) <= _MOST_RANKS + 1 else _MOST_RANKS
+def _ranks(ranks: list[RankStatus]) -> Iterator[RenderableType]:
+    shown, others = wording.telling_ranks(ranks, _MOST_RANKS)
     table = Table("RANK", "POD", "STATE", "NODE", box=None, pad_edge=False, header_style="dim")
-    for rank in sorted(by_interest[:shown], key=lambda rank: rank.number):
+    for rank in shown:
         table.add_row(str(rank.number), _text(rank.pod_name), _state(rank.state), _text(rank.node))
-    if others := Counter(rank.state for rank in by_interest[shown:]):
-        states = ", ".join(f"{count} {state}" for state, count in others.most_common())
-        table.add_row("", f"and {others.total()} more", _text(states), style="dim")
-    return table
+    yield table
+    if others:
+        yield _text(others, "dim")

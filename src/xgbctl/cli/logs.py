@@ -4,9 +4,13 @@ Control characters are written out as escapes and colours are dropped, unless --
 """
 
 import argparse
+from typing import TYPE_CHECKING
 
 from xgbctl.cli import cluster
-from xgbctl.cli.terminal import paint, show, tamed
+from xgbctl.cli.terminal import complain, is_terminal, paint, show, tamed
+
+if TYPE_CHECKING:
+    from xgbctl.client import Job
 
 _RANK_COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 
@@ -34,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     jobs = cluster.jobs_of(arguments)
     if arguments.follow:
         cluster.report_broken_watches()
+        _excuse_silence(jobs.get(arguments.name))
     ranks = set(arguments.ranks)
     for line in jobs.logs(arguments.name, ranks, follow=arguments.follow, tail=arguments.tail):
         parts = [line.text if arguments.raw else tamed(line.text)]
@@ -44,3 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
             parts.insert(0, paint(f"[{line.rank}]", colour))
         show(" ".join(parts))
     return 0
+
+
+def _excuse_silence(job: "Job") -> None:
+    if is_terminal() and not job.finished and job.state != "Running":
+        complain(f"The job is {job.state}; waiting for its pods. {job.cause_message}".rstrip())

@@ -7,6 +7,7 @@ import argparse
 import difflib
 import importlib
 import os
+import re
 import sys
 from typing import NoReturn
 
@@ -113,6 +114,10 @@ def complete() -> None:
     """Answers the shell, and exits."""
     import argcomplete
 
-    typed = os.environ.get("COMP_LINE", "").split()
-    chosen = next((word for word in typed[1:] if word in COMMANDS), None)
-    argcomplete.autocomplete(_overview(chosen), always_complete_options=False)
+    # With the command moved before the early flags, the line is as long and the cursor stays put.
+    early = rf"(?:(?:{'|'.join(_EARLY_FLAGS)})(?:=|\s+)\S+\s+)*"
+    line = re.sub(rf"^(\s*\S+\s+)({early})([a-z]+\s+)", r"\1\3\2", os.environ["COMP_LINE"])
+    os.environ["COMP_LINE"] = line
+    parser = _overview(next((word for word in line.split()[1:] if word in COMMANDS), None))
+    parser.add_argument(*_EARLY_FLAGS, help=argparse.SUPPRESS)
+    argcomplete.autocomplete(parser, always_complete_options=False)

@@ -44,6 +44,12 @@ def wrapped(line: str, indent: int) -> list[str]:
     return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
+def clipped(line: str) -> str:
+    """Cut to a terminal's width. A pipe gets all of it."""
+    width = shutil.get_terminal_size().columns
+    return f"{line[: width - 3]}..." if is_terminal() and len(line) > width else line
+
+
 def paint(text: str, colour: str | None) -> str:
     if colour and text and is_terminal() and not os.environ.get("NO_COLOR"):
         return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"

@@ -1,10 +1,11 @@
 """How the commands put a job's figures into words. Nothing here is safe to print as it is."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from xgbctl.client import Job
+    from xgbctl.client import Job, RankStatus
 
 # For the states of jobs and of pods.
 STATE_COLOURS = {
@@ -47,6 +48,15 @@ def progress(job: "Job") -> str:
         now.time_left and f"{now.time_left} left",
     ]
     return ", ".join(filter(None, parts))
+
+
+def telling_ranks(ranks: list["RankStatus"], most: int) -> tuple[list["RankStatus"], str]:
+    """Those that are not simply running first, and a sentence that sums up the others."""
+    by_interest = sorted(ranks, key=lambda rank: rank.state in ("Running", "Completed"))
+    others = Counter(rank.state for rank in by_interest[most:])
+    states = ", ".join(f"{count} {state}" for state, count in others.most_common())
+    shown = sorted(by_interest[:most], key=lambda rank: rank.number)
+    return shown, states and f"and {others.total()} more: {states}"
 
 
 def restarts(job: "Job") -> str:
