@@ -5,12 +5,12 @@ The schema is read from the server's OpenAPI, which takes no permission; the CRD
 
 import asyncio
 import contextlib
-from typing import Any
 
 import msgspec
 import structlog
 
-from xgbctl.job import names
+from xgbctl.job.names import Kind
+from xgbctl.kube.discovery import pruned_status_fields, schema_url
 from xgbctl.job.status import Status
 from xgbctl.kube.client import Client
 from xgbctl.kube.errors import KubeError
@@ -19,17 +19,8 @@ from xgbctl.operator.scope import JOBS
 
 log = structlog.get_logger()
 
-_SCHEMA_NAME = f"org.kubeflow.{names.VERSION}.{names.Kind.JOB}"
 _UNFIT_POLL_SECONDS = 1
 _FIT_POLL_SECONDS = 15
-
-
-class _Components(msgspec.Struct):
-    schemas: dict[str, msgspec.Raw]
-
-
-class _Document(msgspec.Struct):
-    components: _Components
 
 
 class CrdGuard:
@@ -69,38 +60,11 @@ class CrdGuard:
     async def _pruned_fields(self) -> list[str] | None:
         """None if there is no telling just now."""
         try:
-            index = msgspec.json.decode(await self._client.get("/openapi/v3"))
-            # The address holds a hash of the document, so a large one is fetched only on change.
-            url = index["paths"][JOBS.group_path.lstrip("/")]["serverRelativeURL"]
+            url = await schema_url(self._client, JOBS)
             if url != self._url:
-                document = msgspec.json.decode(await self._client.get(url), type=_Document)
-                schema = msgspec.json.decode(document.components.schemas[_SCHEMA_NAME])
-                status = schema.get("properties", {}).get("status", schema)
-                self._url, self._pruned = (
-                    url,
-                    _undeclared(msgspec.inspect.type_info(Status), status),
-                )
+                self._pruned = await pruned_status_fields(self._client, url, JOBS, Kind.JOB, Status)
+                self._url = url
         except (KubeError, KeyError, msgspec.DecodeError) as error:
             log.warning("cannot read the CRD's schema", error=repr(error))
             return None
         return self._pruned
-
-
-def _undeclared(type_: msgspec.inspect.Type, schema: dict[str, Any], path: str = "") -> list[str]:
-    if schema.get("x-kubernetes-preserve-unknown-fields"):
-        return []
-    match type_:
-        case msgspec.inspect.UnionType(types=(present, *_)):
-            return _undeclared(present, schema, path)
-        case msgspec.inspect.ListType(item_type=item):
-            return _undeclared(item, schema.get("items", {}), path)
-        case msgspec.inspect.StructType(fields=fields):
-            declared, missing = schema.get("properties", {}), []
-            for field in fields:
-                name = field.encode_name
-                if name in declared:
-                    missing += _undeclared(field.type, declared[name], f"{path}{name}.")
-                else:
-                    missing.append(path + name)
-            return missing
-    return []

@@ -1,15 +1,12 @@
 """Checks at start, so that a bad install fails with one line and not with a stream of retries."""
 
-import asyncio
-
-import msgspec
-
 from xgbctl.errors import XgbctlError
 from xgbctl.job.names import Kind
 from xgbctl.kube.client import Client
-from xgbctl.kube.errors import ApiError, NotFoundError, UnreachableError
-from xgbctl.kube.resources import ACCESS_REVIEWS, Resource
-from xgbctl.operator.scope import JOBS, Permission, Scope
+from xgbctl.kube.errors import ApiError, UnreachableError
+from xgbctl.kube.permissions import lacking
+from xgbctl.kube.discovery import is_served
+from xgbctl.operator.scope import JOBS, Scope
 
 
 async def check(client: Client, scope: Scope) -> None:
@@ -24,43 +21,18 @@ async def check(client: Client, scope: Scope) -> None:
 
 
 async def _check_resources(client: Client, scope: Scope) -> None:
-    if not await _is_served(client, JOBS):
+    if not await is_served(client, JOBS):
         raise XgbctlError(f"the CRD {JOBS} is not installed; run: kubectl apply -k manifests")
-    if scope.scheduler and not await _is_served(client, groups := scope.resource(Kind.POD_GROUP)):
+    if scope.scheduler and not await is_served(client, groups := scope.resource(Kind.POD_GROUP)):
         raise XgbctlError(
             f"the CRD {groups} is not installed; install {scope.scheduler.name}, "
             "or leave out --gang-scheduler-name"
         )
 
 
-async def _is_served(client: Client, resource: Resource) -> bool:
-    try:
-        group = msgspec.json.decode(await client.get(resource.group_path))
-    except NotFoundError:
-        return False
-    return any(entry["name"] == resource.plural for entry in group["resources"])
-
-
 async def _check_permissions(client: Client, scope: Scope) -> None:
-    needed = scope.permissions()
-    verdicts = await asyncio.gather(*(_is_allowed(client, permission) for permission in needed))
-    missing: dict[str, list[str]] = {}
-    for permission, allowed in zip(needed, verdicts, strict=True):
-        if not allowed:
-            place = f" in namespace {permission.namespace}" if permission.namespace else ""
-            missing.setdefault(permission.target + place, []).append(permission.verb)
-    if missing:
-        listing = "; ".join(f"{', '.join(verbs)} {target}" for target, verbs in missing.items())
-        files = "manifests/operator/rbac.yaml" + (
-            " and manifests/gang-rbac.yaml" if scope.scheduler else ""
+    if missing := await lacking(client, scope.permissions()):
+        gang = " and manifests/gang-rbac.yaml" if scope.scheduler else ""
+        raise XgbctlError(
+            f"permission is missing to {missing}. Grant it as in manifests/operator/rbac.yaml{gang}"
         )
-        raise XgbctlError(f"permission is missing to {listing}. Grant it as in {files}")
-
-
-async def _is_allowed(client: Client, permission: Permission) -> bool:
-    attributes = permission._asdict() | {
-        "group": permission.resource.group,
-        "resource": permission.resource.plural,
-    }
-    review = await client.post(ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": attributes}})
-    return bool(msgspec.json.decode(review)["status"]["allowed"])

@@ -1,28 +1,16 @@
 """Which resources one operator works on, and the permissions that this takes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xgbctl.controller.cache import Key
 from xgbctl.job import names
 from xgbctl.job.gang import GangScheduler
 from xgbctl.job.names import Kind
+from xgbctl.kube.permissions import Permission
 from xgbctl.kube.resources import EVENTS, LEASES, PODS, PRIORITY_CLASSES, SERVICES, Resource
 
 JOBS = Resource(names.API_VERSION, names.PLURAL)
 OUR_CHILDREN = f"{names.OPERATOR_LABEL}={names.CONTROLLER}"
-
-
-class Permission(NamedTuple):
-    verb: str
-    resource: Resource
-    namespace: str = ""
-    subresource: str = ""
-    name: str = ""
-
-    @property
-    def target(self) -> str:
-        return f"{self.resource}/{self.subresource}" if self.subresource else str(self.resource)
 
 
 @dataclass(frozen=True)
