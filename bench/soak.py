@@ -46,14 +46,14 @@ async def batch(load, numbers):
     await asyncio.gather(*(lane() for _ in range(IN_FLIGHT)))
 
 
-async def main(total):
-    with fresh_plane() as plane, Operator(plane).until_leading() as operator:
+async def main(total, flags):
+    with fresh_plane() as plane, Operator(plane, *flags).until_leading() as operator:
         print("    jobs  seconds  memory MiB  tasks  series")
         began, size = time.monotonic(), total // SAMPLES
         async with load_on(plane, "default") as load:
             for done in range(size, total + 1, size):
                 await batch(load, iter(range(done - size, done)))
-                await eventually(lambda done=done: operator.metric(DELETED) == done)
+                await eventually(lambda done=done: operator.metric(DELETED) == done, 600)
                 await asyncio.sleep(1)
                 memory = operator.metric("process_resident_memory_bytes") / 2**20
                 tasks, series = operator.metric("xgbctl_asyncio_tasks"), len(operator.samples())
@@ -64,4 +64,5 @@ async def main(total):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m bench.soak", description=__doc__)
     parser.add_argument("--jobs", type=int, default=20_000)
-    asyncio.run(main(parser.parse_args().jobs))
+    options, operator_flags = parser.parse_known_args()
+    asyncio.run(main(options.jobs, operator_flags))

@@ -21,7 +21,9 @@ log = structlog.get_logger()
 BURST = 25
 _REFILL_SECONDS = 300
 _REMEMBERED = 4096
-_QUEUED = 10_000
+_QUEUED = 1000
+# One alone falls ever further behind while the workers keep the API server busy.
+_SENDERS = 8
 _TRIES = 4
 _FLUSH_SECONDS = 0.5
 
@@ -58,7 +60,8 @@ class Recorder:
         self._client = client
         self._component = component
         self._series: dict[Hashable, _Series] = {}
-        self._queue: asyncio.Queue[_Pending] = asyncio.Queue(_QUEUED)
+        # An object's Events all go through one queue, which keeps them in order.
+        self._queues: list[asyncio.Queue[_Pending]] = [asyncio.Queue(_QUEUED) for _ in range(_SENDERS)]
 
     def record(self, subject: Subject, type_: str, reason: str, message: str) -> None:
         """A repeat of the last message raises its Event's `count`."""
@@ -93,30 +96,33 @@ class Recorder:
             "lastTimestamp": now,
         }
         try:
-            self._queue.put_nowait(_Pending(subject.namespace, series.name, series.count > 1, body))
+            self._queues[hash(subject.uid) % _SENDERS].put_nowait(_Pending(subject.namespace, series.name, series.count > 1, body))
         except asyncio.QueueFull:
             log.warning("event dropped", reason=reason, error="too many are queued")
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            sender = tasks.create_task(self._send_all())
+            senders = [tasks.create_task(self._send_all(queue)) for queue in self._queues]
             try:
                 yield
             finally:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._queue.join(), _FLUSH_SECONDS)
-                sender.cancel()
+                    async with asyncio.timeout(_FLUSH_SECONDS):
+                        for queue in self._queues:
+                            await queue.join()
+                for sender in senders:
+                    sender.cancel()
 
-    async def _send_all(self) -> None:
+    async def _send_all(self, queue: asyncio.Queue[_Pending]) -> None:
         while True:
-            event = await self._queue.get()
+            event = await queue.get()
             try:
                 await self._send_patiently(event)
             except XgbctlError as error:
                 log.warning("event dropped", reason=event.body["reason"], error=str(error))
             finally:
-                self._queue.task_done()
+                queue.task_done()
 
     async def _send_patiently(self, event: _Pending) -> None:
         for attempt in range(_TRIES - 1):
