@@ -145,7 +145,7 @@ def test_a_large_job_fits_a_small_terminal():
 
 def test_a_curve_joins_its_points():
     assert plot({0: 0, 3: 1}, 3, 2, 1) == ["⡠⠊"]
-    assert plot({0: 1, 2: 1}, 4, 4, 1) == ["⠤⠤⠄⠀"]
+    assert plot({0: 1, 2: 1}, 4, 4, 1) == ["⠤⠤⠄ "]
 
 
 @given(
@@ -156,4 +156,4 @@ def test_a_curve_joins_its_points():
 def test_any_values_stay_inside_the_chart(points):
     lines = plot(points, 100, 20, 5)
     assert [len(line) for line in lines] == [20] * 5
-    assert set("".join(lines)) != {"⠀"}
+    assert "".join(lines).strip()

@@ -28,7 +28,8 @@ def plot(points: Mapping[int, float], last_x: int, width: int, height: int) -> l
         for dot in {row, *range(min(before, row) + 1, max(before, row))}:
             cells[dot // 4][column // 2] |= _BITS[dot % 4][column % 2]
         before = row
-    return ["".join(map(chr, line)) for line in cells]
+    # Some fonts draw the blank cell as eight rings.
+    return ["".join(map(chr, line)).replace(chr(_BLANK), " ") for line in cells]
 
 
 def _share(start: float, value: float, end: float) -> float:
