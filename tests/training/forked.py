@@ -16,7 +16,7 @@ from xgbctl.cli.main import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["pandas", "pytest", "xgboost", "xgbctl.training.predictor", "xgbctl.training.trainer"]
+    ["pandas", "pytest", "sklearn.metrics", "xgbctl.training.predictor", "xgbctl.training.trainer"]
 )
 
 
@@ -81,6 +81,7 @@ class ForkedGroup(Group):
         assert [rank.status for rank in ranks] == [1] * self.size, [rank.err for rank in ranks]
         assert not any("round=" in rank.out or "Traceback" in rank.err for rank in ranks)
         (message,) = {rank.err.splitlines()[-1] for rank in ranks}
+        assert all(message.split(": ", 1)[1] == rank.termination_message for rank in ranks)
         return message
 
 

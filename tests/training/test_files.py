@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.training.forked import xgbctl
+from xgbctl.cli.main import main
 from xgbctl.runtime.membership import join
 from xgbctl.training.tables import csv_file, parquet_file
 from xgbctl.training.tables.table import open_table
@@ -113,6 +114,19 @@ def test_each_rank_reads_only_its_part_of_a_parquet_file(group):
     assert all(0.2 < fraction < 0.35 for _, fraction in group(4).call(read_share, "big.parquet"))
 
 
+def arrow_peak(line):
+    assert main(line.split()) == 0
+    return pa.default_memory_pool().max_memory()
+
+
+def test_memory_follows_the_share_even_of_one_row_group(group):
+    rows, names = 1_000_000, [*"abcdefghijklmnopqrstuvwxyz"]
+    table = pa.table(dict.fromkeys(names, np.arange(rows, dtype=np.float32) % 100))
+    pq.write_table(table, "big.parquet", row_group_size=rows)
+    peaks = group(4).call(arrow_peak, "train --data big.parquet --label y --rounds 1")
+    assert 0.25 < max(peaks) / table.nbytes < 0.5
+
+
 def test_a_folder_as_spark_and_pandas_write_it(group, frame):
     frame = frame.assign(city=frame.city.replace({"Cork": "New York/Cork", "Pune": None}))
     frame = frame.assign(year=np.resize([2023, 2024], len(frame))).rename_axis("row")
@@ -160,10 +174,11 @@ def test_dates_are_days_in_any_format(group):
     zoned.to_parquet("zoned.parquet")
     zoned.to_csv("zoned.csv", index=False)
     table.to_csv("naive.csv", index=False)
+    table.to_csv("slashes.csv", index=False, date_format="%Y/%m/%d %H:%M")
     pq.write_table(pa.table({"when": times.dt.date[::2]}), "days.parquet")
     trained = group(1).train("--data naive.csv --label y --param eta=1 --param lambda=0")
     assert trained.metrics["features"] == {"when": "date"}
-    for name in ("naive.parquet", "zoned.parquet", "zoned.csv"):
+    for name in ("naive.parquet", "zoned.parquet", "zoned.csv", "slashes.csv"):
         np.testing.assert_allclose(
             group(1).predict(f"--data {name}").prediction, table.y, atol=0.01
         )
@@ -206,7 +221,9 @@ ROWS = "1,a,0.5\n2,b,1.5\n" * 10
             id="numbers further down",
         ),
         ("x,x,y\n1,2,3\n", "bad.csv has 2 columns named 'x'"),
-        ("x,Y\n1,2\n", "bad.csv has no column 'y' (--label). It has 'x', 'Y'"),
+        ("x,Y\n1,2\n", "bad.csv has no column 'y' (--label). Did you mean 'Y'?"),
+        ("Sales report\nx,y\n1,2\n", "The first row must be the header, and is 'Sales report'"),
+        ("c,y\na,1.5\nb,2\nTotal,3.5\n,\n", "the last row starts with 'Total'"),
         ("x,y\n", "bad.csv has no rows"),
         ("", "bad.csv has no header row"),
         ("y\n1\n", "no columns left to learn from"),

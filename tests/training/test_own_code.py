@@ -228,6 +228,32 @@ def test_a_rare_category_and_a_rare_column_are_learnt(group):
     np.testing.assert_allclose(predicted, [0, 0, 10, 20, 50], atol=1e-2)
 
 
+def awkward_columns(rows):
+    rng = np.random.default_rng(0)
+    columns = {
+        "sorted": np.sort(rng.normal(size=rows)),
+        "skewed": rng.lognormal(0, 3, rows),
+        "mostly zero": np.where(rng.random(rows) < 0.003, rng.random(rows), 0),
+        "mostly missing": np.where(rng.random(rows) < 0.01, rng.random(rows), np.nan),
+        "rare flag": np.arange(rows) % 20_000 == 7,
+    }
+    data = np.column_stack(list(columns.values())).astype(np.float32)
+    effects = np.nan_to_num(data) * [1, 0, 30, 20, 100]
+    return data, effects.sum(axis=1) + np.log(data[:, 1]) / 3 + rng.normal(size=rows)
+
+
+def test_bins_from_a_summary_are_as_good_as_xgboosts_own(group):
+    data, label = awkward_columns(80_000)
+    params = {"max_depth": 5, "eta": 0.5}
+    shards = [(data[:0], label[:0]), (data[:9000], label[:9000]), (data[9000:], label[9000:])]
+    ours, _ = group(3).call(fit, params, shards, 20)[0]
+    error, expected = (
+        metrics.root_mean_squared_error(label, booster.inplace_predict(data))
+        for booster in (ours, alone(params, data, label, 20))
+    )
+    assert error < 1.005 * expected
+
+
 def test_a_category_that_only_validation_has_is_not_scored_as_its_neighbour(group):
     train = (pd.DataFrame({"c": list("ab") * 9}), [0, 10] * 9)
     valid = (pd.DataFrame({"c": pd.Categorical(["z"])}), [0])

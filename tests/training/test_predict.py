@@ -75,6 +75,12 @@ def test_a_category_whose_names_look_like_numbers_in_the_new_file(group):
         np.testing.assert_allclose(group(1).predict(f"--data {name}").prediction, [9.5, 0.5], 1e-3)
 
 
+def test_an_empty_row_keeps_its_place_unless_ids_tell_the_rows_apart(group, trained):
+    Path("new.csv").write_text("id,size,city,member\n1,,,\n,,,\n\n2,9,Oslo,true\n")
+    assert len(group(1).predict("--data new.csv")) == 3
+    assert list(group(1).predict("--data new.csv --id id").id) == [1, 2]
+
+
 def test_no_rows_give_a_file_with_no_rows(group, trained):
     Path("new.csv").write_text("id,size,city,member\n")
     predicted = group(2).predict("--data new.csv --id id")

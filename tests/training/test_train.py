@@ -196,6 +196,12 @@ def test_a_quantile_is_right_on_a_table_sorted_by_its_label(group):
     assert covered == pytest.approx([0.5, 0.9], abs=0.015)
 
 
+def test_the_derived_scale_pos_weight_is_recorded(group):
+    Path("t.csv").write_text("x,w,y\n1,1,0\n2,5,0\n3,2,1\n")
+    trained = group(2).train("--data t.csv --label y --weight w --param scale_pos_weight=auto")
+    assert trained.metrics["parameters"]["scale_pos_weight"] == 3
+
+
 def test_more_ranks_than_rows(group):
     Path("t.csv").write_text("c,y\na,0.5\nb,9.5\n")
     group(4).train("--data t.csv --label y --param eta=1 --param lambda=0 --rounds 1")

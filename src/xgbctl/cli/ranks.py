@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.failure import describe
+from xgbctl.runtime.failure import describe, leave_termination_message
 from xgbctl.runtime.membership import join
 from xgbctl.runtime.placement import read_placement
 from xgbctl.runtime.world import World
@@ -35,6 +35,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def refusal(message: str) -> XgbctlError:
+    """An error in the flags. Every rank finds it by itself, before the group forms."""
+    leave_termination_message(message)
+    return XgbctlError(message)
+
+
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
     parser.add_argument(
@@ -57,9 +63,9 @@ def run_on_ranks(kind: type[Options], arguments: argparse.Namespace) -> int:
         _work(kind(**values))
         return 0
     if read_placement().size > 1:
-        raise XgbctlError("this process is already a rank of a job: leave out --workers")
+        raise refusal("this process is already a rank of a job: leave out --workers")
     if arguments.workers > MOST_WORKERS:
-        raise XgbctlError(f"--workers can be at most {MOST_WORKERS}")
+        raise refusal(f"--workers can be at most {MOST_WORKERS}")
 
     from xgbctl.local.launcher import run_ranks
 
@@ -86,8 +92,6 @@ def as_rank(timeout: float | None = None) -> Iterator[World]:
 
 
 def _work(options: TrainOptions | PredictOptions) -> None:
-    # This allocator gives the memory of a table back once XGBoost has made its matrix of it.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     with as_rank() as world:
         import pyarrow
 

@@ -6,8 +6,7 @@ import json
 import re
 from typing import Any
 
-from xgbctl.cli.ranks import add_shared_arguments, positive, run_on_ranks
-from xgbctl.errors import XgbctlError
+from xgbctl.cli.ranks import add_shared_arguments, positive, refusal, run_on_ranks
 from xgbctl.training.options import TrainOptions
 
 
@@ -61,17 +60,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.early_stopping and not (arguments.valid or arguments.valid_fraction):
-        raise XgbctlError("--early-stopping needs --valid or --valid-fraction")
+        raise refusal("--early-stopping needs --valid or --valid-fraction")
     parameters: dict[str, Any] = {}
     for name, value in arguments.param:
         if name == "eval_metric":
             metrics = value if isinstance(value, list) else str(value).split(",")
             parameters[name] = [*parameters.get(name, []), *(str(one).strip() for one in metrics)]
         elif parameters.setdefault(name, value) != value:
-            raise XgbctlError(f"{name} is given twice, as {parameters[name]} and as {value}")
+            raise refusal(f"{name} is given twice, as {parameters[name]} and as {value}")
     for name in ("seed", "random_state", "num_class", "nthread", "n_jobs", "max_bin"):
         if type(parameters.get(name, 0)) is not int:
-            raise XgbctlError(f"{name} must be a whole number, not {parameters[name]!r}")
+            raise refusal(f"{name} must be a whole number, not {parameters[name]!r}")
     arguments.parameters = parameters
     return run_on_ranks(TrainOptions, arguments)
 

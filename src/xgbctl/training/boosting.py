@@ -77,6 +77,8 @@ def train(
         shards, features = reconcile(
             world, {name: loader(world) for loader, name in data_sets.items()}, earlier_features
         )
+        # What reading has freed would stay with Arrow, where XGBoost cannot use it.
+        pa.default_memory_pool().release_unused()
         if earlier and any(feature.categories for feature in earlier_features):
             if not features:
                 raise XgbctlError("xgb_model has categories, so the data must be a table")
@@ -88,7 +90,13 @@ def train(
 
         with communicator(world):
             # The earlier model's splits need not fall on the edges of new bins.
-            matrices = _matrices(shards, features, parameters, exact=earlier is not None)
+            binned = can_be_binned(parameters) and not earlier
+            matrices = {
+                name: binned_matrix(world, shard, features, parameters)
+                if binned and name == _TRAINING
+                else exact_matrix(shard, features, parameters)
+                for name, shard in shards.items()
+            }
             evaluations = {}
             for loader, name in evals or []:
                 key = data_sets[loader]
@@ -159,18 +167,6 @@ def _misjudges_base_score(world: World, shard: Shard, parameters: Parameters) ->
         return False
     # A rank with no rows has no weights either, and sums its part up in a different way.
     return objective_of(parameters) in QUANTILE_OBJECTIVES or 0 in world.allgather(shard.rows)
-
-
-def _matrices(
-    shards: dict[str, Shard], features: list[Feature], parameters: Parameters, exact: bool
-) -> dict[str, xgboost.DMatrix]:
-    binned = can_be_binned(parameters) and not exact
-    return {
-        name: (binned_matrix if binned and name == _TRAINING else exact_matrix)(
-            shard, features, parameters
-        )
-        for name, shard in shards.items()
-    }
 
 
 def _require_one_model(world: World, booster: xgboost.Booster) -> None:

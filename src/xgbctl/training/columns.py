@@ -62,8 +62,9 @@ def as_numbers(values: pa.Array, dtype: npt.DTypeLike = np.float32) -> Array:
         unit = _SECONDS_PER_DAY if kind_of(type) == "date" else 1
         days_or_seconds = as_numbers(ticks, np.float64) / _TICKS_PER_SECOND[values.type.unit] / unit
         return days_or_seconds.astype(dtype)
-    numbers = values.cast(pa.from_numpy_dtype(dtype), safe=False)
-    array: Array = numbers.to_numpy(zero_copy_only=False)
+    if type != (wanted := pa.from_numpy_dtype(dtype)):
+        values = values.cast(wanted, safe=False)
+    array: Array = values.to_numpy(zero_copy_only=False)
     return array
 
 

@@ -57,9 +57,8 @@ class Evaluation:
             custom_metric or not only_means_over_rows(parameters)
         )
         if self._collects and (whole := _collect_labels(world, shard)):
-            # With no trees, a booster predicts the base margin, which we are free to set.
             self._whole = whole
-            self._judge = _alone(lambda: xgboost.Booster(_on_labels_only(parameters), [whole]))
+            self._judge = _alone(lambda: _margin_echo(parameters, whole))
 
     def __call__(self, booster: xgboost.Booster) -> Scores:
         if not self._collects:
@@ -68,7 +67,8 @@ class Evaluation:
 
         def score_whole() -> Scores:
             self._whole.set_base_margin(margins)
-            return self._score(self._judge, self._whole)
+            # The reset drops the predictions that it has cached.
+            return self._score(self._judge.reset(), self._whole)
 
         return self._world.decide(lambda: _alone(score_whole))
 
@@ -96,6 +96,15 @@ def whole_base_score(world: World, shard: Shard, parameters: Parameters) -> str:
     return world.decide(lambda: _alone(estimate))
 
 
+def _margin_echo(parameters: Parameters, matrix: xgboost.DMatrix) -> xgboost.Booster:
+    """A booster whose trees add nothing. It predicts the base margin, which we are free to set."""
+
+    def no_gradient(predictions: Array, _: xgboost.DMatrix) -> tuple[Array, Array]:
+        return np.zeros_like(predictions), np.ones_like(predictions)
+
+    return xgboost.train(_on_labels_only(parameters), matrix, 1, obj=no_gradient)
+
+
 def _collect_labels(world: World, shard: Shard) -> xgboost.DMatrix | None:
     """On rank 0, a matrix with every rank's labels, weights and groups, and no features."""
     info: dict[str, Any] = {name: _collect(world, own) for name, own in shard.matrix_info().items()}
@@ -115,8 +124,9 @@ def _collect(world: World, array: Array) -> Array:
 
 
 def _on_labels_only(parameters: Parameters) -> Parameters:
-    kept = {name: value for name, value in parameters.items() if name not in CONSTRAINTS}
-    return kept | {"device": "cpu", "validate_parameters": False}
+    dropped = (*CONSTRAINTS, "learning_rate", "process_type", "updater")
+    kept = {name: value for name, value in parameters.items() if name not in dropped}
+    return kept | {"eta": 0, "device": "cpu", "validate_parameters": False}
 
 
 def _alone(work: Callable[[], T]) -> T:

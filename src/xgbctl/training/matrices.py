@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 import xgboost
 
+from xgbctl.runtime.world import World
+from xgbctl.training.bins import VALUES_PER_BIN, summarize
 from xgbctl.training.features import Feature, dense
 from xgbctl.training.parameters import Parameters
 from xgbctl.training.shard import Shard
 
-# Small enough to stay in the CPU's cache while it is transposed.
-_CELLS_PER_SLICE = 2**19
+_CELLS_PER_SLICE = 2**20
 _FEWEST_ROWS_PER_SLICE = 2**12
 
 
@@ -26,15 +28,25 @@ def can_be_binned(parameters: Parameters) -> bool:
 
 
 def binned_matrix(
-    shard: Shard, features: Sequence[Feature], parameters: Parameters
+    world: World, shard: Shard, features: Sequence[Feature], parameters: Parameters
 ) -> xgboost.DMatrix:
-    """The bins come from every row of every rank. A sample can miss a rare value or column."""
-    matrix = xgboost.QuantileDMatrix(
-        _Slices(shard, features),
-        max_bin=int(parameters.get("max_bin", 256)),
-        nthread=parameters["nthread"],
-        enable_categorical=True,
-    )
+    max_bin = int(parameters.get("max_bin", 256))
+
+    def build(rows: Shard, bins: xgboost.DMatrix | None) -> xgboost.DMatrix:
+        return xgboost.QuantileDMatrix(
+            _Slices(rows, features),
+            ref=bins,
+            max_bin=max_bin,
+            nthread=parameters["nthread"],
+            enable_categorical=True,
+        )
+
+    bins = None
+    large = sum(world.allgather(shard.rows)) > 2 * VALUES_PER_BIN * max_bin
+    # A summary has no rows left that weights could belong to.
+    if large and shard.weight is None and not scipy.sparse.issparse(shard.data):
+        bins = build(Shard(summarize(world, shard.data, max_bin)), None)
+    matrix = build(shard, bins)
     matrix.set_info(**shard.matrix_info())
     return matrix
 

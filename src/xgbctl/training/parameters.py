@@ -12,7 +12,6 @@ import xgboost
 
 from xgbctl.errors import XgbctlError
 from xgbctl.runtime.world import World
-from xgbctl.training.columns import Array
 from xgbctl.training.devices import choose_device
 from xgbctl.training.features import Feature
 from xgbctl.training.shard import Shard
@@ -77,7 +76,7 @@ def complete(
         highest = float(np.nanmax(shard.label, initial=0))
         parameters["num_class"] = int(max(world.allgather(highest))) + 1
     if parameters.get("scale_pos_weight") == "auto":
-        parameters["scale_pos_weight"] = _negatives_per_positive(world, shard)
+        parameters["scale_pos_weight"] = negatives_per_positive(world, shard)
     parameters["nthread"] = int(parameters.pop("n_jobs", parameters.get("nthread", world.threads)))
     parameters["device"] = choose_device(world, parameters.get("device"))
     # With this, a round's sampling depends on its number and not on the rounds before it.
@@ -87,10 +86,11 @@ def complete(
 
 def check_names(parameters: Parameters) -> None:
     """XGBoost only warns of a parameter that it does not know."""
-    probe = parameters | {"validate_parameters": True, "verbosity": 1, "num_feature": 1}
+    probe = parameters | {"validate_parameters": True, "verbosity": 1}
+    matrix = xgboost.DMatrix(np.zeros((1, 1)))
     with xgboost.config_context(verbosity=1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        config = json.loads(xgboost.Booster(probe).save_config())
+        config = json.loads(xgboost.Booster(probe, [matrix]).save_config())
     if config["learner"]["generic_param"]["device"] != parameters["device"]:
         raise XgbctlError(f"XGBoost cannot use the GPU {parameters['device']}")
     for warning in caught:
@@ -111,8 +111,8 @@ def _parameter_names(config: Any) -> Iterator[str]:
             yield from _parameter_names(value)
 
 
-def _negatives_per_positive(world: World, shard: Shard) -> float:
-    weight: Array = np.ones(len(shard.label)) if shard.weight is None else shard.weight
+def negatives_per_positive(world: World, shard: Shard) -> float:
+    weight = np.ones(len(shard.label)) if shard.weight is None else np.asarray(shard.weight)
     own = [float(weight[shard.label == label].sum(dtype=float)) for label in (0, 1)]
     negatives, positives = np.sum(world.allgather(own), axis=0)
     if not (negatives and positives):

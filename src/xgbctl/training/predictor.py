@@ -103,9 +103,11 @@ def predict_on_table(world: World, options: PredictOptions) -> None:
     for name in {field.name for field in fields}.intersection(ids):
         raise XgbctlError(f"--id {name!r} has the name of a column of the predictions")
 
+    batches = data.read({*predictor.kinds, *ids}, data.share())
+    # Without ids, a row is known only by its place, so even an empty one must keep it.
     tables = [
         pa.table({name: batch.stored(name) for name in ids} | predictor(batch))
-        for batch in data.read({*predictor.kinds, *ids}, data.share())
+        for batch in (map(Batch.without_empty_rows, batches) if ids else batches)
         if len(batch)
     ]
     schema = pa.schema([*(_id_field(data, name, tables) for name in ids), *fields])

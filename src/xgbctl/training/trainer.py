@@ -22,7 +22,7 @@ from xgbctl.training.loading import Loaded, load_shards
 from xgbctl.training.model import renamed_in
 from xgbctl.training.model_folder import Metrics
 from xgbctl.training.options import TrainOptions
-from xgbctl.training.parameters import Parameters, require_same
+from xgbctl.training.parameters import Parameters, negatives_per_positive, require_same
 from xgbctl.training.rounds import History
 from xgbctl.training.storage import locate
 
@@ -52,6 +52,9 @@ def train_on_table(world: World, options: TrainOptions) -> None:
     parameters = options.parameters | {"objective": loaded.task.objective}
     if loaded.task.classes and loaded.task.objective.startswith("multi:"):
         parameters["num_class"] = len(loaded.task.classes)
+    if parameters.get("scale_pos_weight") == "auto":
+        # Here rather than in `train`, so that metrics.json has the number.
+        parameters["scale_pos_weight"] = negatives_per_positive(world, loaded.shards["train"])
     if world.rank == 0:
         _introduce(loaded, rows)
 
@@ -63,9 +66,6 @@ def train_on_table(world: World, options: TrainOptions) -> None:
     # A linear model does not count its rounds.
     trained = max((len(scores) for one in history.values() for scores in one.values()), default=0)
     kept = booster.best_iteration + 1 if options.early_stopping else options.rounds
-    if parameters.get("scale_pos_weight") == "auto":
-        loss = settings.learner["objective"]["reg_loss_param"]
-        parameters["scale_pos_weight"] = float(loss["scale_pos_weight"])
     metrics = Metrics(
         model_sha256=hashlib.sha256(model).hexdigest(),
         xgboost_version=xgboost.__version__,

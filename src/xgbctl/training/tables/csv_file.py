@@ -32,6 +32,7 @@ _BLOCK_BYTES = 2**22
 _BLOCK_BYTES_PER_COLUMN = 2**14
 
 _EXCEL_HINT = re.compile(rb"sep=([,;\t|])\r?\n")
+_TOTALS = re.compile(rb'(?i)[,;\t| "]*((grand )?totals?|sum):?"?[,;\t|]')
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)?")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -47,8 +48,8 @@ def describe(listed: Listed) -> DataFile:
     start = len(head) - len(head[start:].lstrip(b" \r\n"))
     if b"\0" in head:
         raise XgbctlError(
-            f"{listed.name} is neither Parquet nor CSV in UTF-8. If it is a table, save it as one "
-            "of those; if it is not, leave it out with a glob"
+            f"{listed.name} is neither Parquet nor CSV in UTF-8: it has NUL bytes. If it is a "
+            "table, save it as one of those; if it is not, leave it out with a glob"
         )
     text = _decode(head[start:], listed)
     delimiter = hint[1].decode() if hint else max(_DELIMITERS, key=lambda d: _fit(text, d))
@@ -109,11 +110,24 @@ def read(file: DataFile, blocks: range, columns: list[str]) -> Iterator[tuple[in
     with _open(file.listed) as stream:
         _skip(stream, file.blocks[blocks.start].start)
         for block in file.blocks[blocks.start : blocks.stop]:
-            batch = _parse(file, stream.read(block.stop - block.start), columns, rows_before)
+            data = stream.read(block.stop - block.start)
+            if block is file.blocks[-1]:
+                _refuse_totals(file, data)
+            batch = _parse(file, data, columns, rows_before)
             if batch.num_rows > block.rows:
                 raise XgbctlError(f"{file} changed while it was being read")
             yield block.rows, batch
             rows_before += block.rows
+
+
+def _refuse_totals(file: DataFile, data: bytes) -> None:
+    """A spreadsheet's closing row of sums would be learnt from like any other."""
+    above, _, last = data.rstrip(b"\r\n\t ,;|").rpartition(b"\n")
+    # If other rows have the word too, it is a category.
+    if (word := _TOTALS.match(last)) and word[1] not in above:
+        raise XgbctlError(
+            f"{file}: the last row starts with {word[1].decode()!r}: remove the totals"
+        )
 
 
 def _parse(file: DataFile, data: bytes, columns: list[str], rows_before: int) -> pa.RecordBatch:

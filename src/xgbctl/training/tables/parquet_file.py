@@ -15,7 +15,8 @@ MAGIC = b"PAR1"
 # These bound the memory of reading, however large the file's row groups are.
 _CELLS_PER_BATCH = 2**20
 _FEWEST_ROWS_PER_BATCH = 2**12
-_BYTES_PER_COLUMN = 2**20
+_BUFFER_BYTES = 2**24
+_FEWEST_BUFFER_BYTES_PER_COLUMN = 2**16
 
 # The names alone must do where a tool has rewritten the file without pandas' metadata.
 _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
@@ -36,14 +37,15 @@ def describe(listed: Listed, source: pa.NativeFile) -> DataFile:
 
 def read(file: DataFile, blocks: range, columns: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """The batches of those blocks, each with the number of the file's rows that it stands for."""
+    width = max(1, len(columns))
     with open_listed(file.listed) as source:
         parquet = pyarrow.parquet.ParquetFile(
             source,
-            buffer_size=_BYTES_PER_COLUMN,
+            buffer_size=max(_FEWEST_BUFFER_BYTES_PER_COLUMN, _BUFFER_BYTES // width),
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        rows = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // max(1, len(columns)))
+        rows = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // width)
         threads = pa.cpu_count() > 1
         for batch in parquet.iter_batches(rows, list(blocks), columns, use_threads=threads):
             yield batch.num_rows, batch

@@ -16,7 +16,7 @@ import pyarrow as pa
 from xgbctl.errors import XgbctlError
 from xgbctl.runtime.world import World
 from xgbctl.training.columns import Kind, common_kind
-from xgbctl.training.storage import overlapped, resuming, retrying
+from xgbctl.training.storage import locate, overlapped, resuming, retrying
 from xgbctl.training.tables import csv_file, parquet_file, text
 from xgbctl.training.tables.batch import Batch
 from xgbctl.training.tables.csv_records import Stretch
@@ -54,12 +54,8 @@ class Table:
         for column in columns:
             has = [column in names for names in present]
             if not any(has):
-                offered = self.offered_columns()
-                near = difflib.get_close_matches(column, offered, n=1)
-                listed = ", ".join(repr(name[:60]) for name in offered[:30])
                 raise XgbctlError(
-                    f"{self.source} has no column {column!r} ({role}). "
-                    + (f"Did you mean {near[0]!r}?" if near else f"It has {listed}")
+                    f"{self.source} has no column {column!r} ({role}). {self._hint(column)}"
                 )
             if everywhere and not all(has):
                 raise XgbctlError(
@@ -123,6 +119,17 @@ class Table:
                     yield batch
             start += file.rows
 
+    def _hint(self, missing: str) -> str:
+        offered = {name.lower(): name for name in self.offered_columns()}
+        if near := difflib.get_close_matches(missing.lower(), offered, n=1):
+            return f"Did you mean {offered[near[0]]!r}?"
+        names = ", ".join(repr(name[:60]) for name in list(offered.values())[:30])
+        return (
+            f"The first row must be the header, and is {names}"
+            if self.files[0].dialect
+            else f"It has {names}"
+        )
+
     def _infer(self, columns: list[str], rows: range) -> dict[str, Kind]:
         kinds: dict[str, Kind] = {}
         for batch in self.read(set(columns), rows):
@@ -138,12 +145,14 @@ class Table:
 
 def open_table(world: World, source: str) -> Table:
     listed: list[Listed] = world.decide(lambda: list_files(source), list[Listed])
-    files = _spread(world, _describe, listed, DataFile)
+    # On a disk, threads would save no time, and each would keep its buffers' memory.
+    each: Callable[..., Any] = map if locate(source).is_local else overlapped
+    files = _spread(world, functools.partial(each, _describe), listed, DataFile)
 
     ranges = [
         (file, *ends) for file in files if file.dialect for ends in csv_file.scan_ranges(file)
     ]
-    scans = _spread(world, _scan, ranges, list[Stretch])
+    scans = _spread(world, functools.partial(each, _scan), ranges, list[Stretch])
     stretches: dict[str, list[Stretch]] = defaultdict(list)
     for (file, _, _), scanned in zip(ranges, scans, strict=True):
         stretches[str(file)] += scanned
@@ -158,9 +167,11 @@ def even_share(count: int, world: World) -> range:
     return range(count * world.rank // world.size, count * (world.rank + 1) // world.size)
 
 
-def _spread(world: World, work: Callable[[T], R], items: Sequence[T], type: Any) -> list[R]:
-    """`map`, with each rank doing a part and every rank getting the whole."""
-    own = list(overlapped(work, (items[index] for index in even_share(len(items), world))))
+def _spread(
+    world: World, work: Callable[[list[T]], Iterable[R]], items: Sequence[T], type: Any
+) -> list[R]:
+    """Each rank works on a part of the items, and every rank gets all the results."""
+    own = list(work([items[index] for index in even_share(len(items), world)]))
     return list(itertools.chain.from_iterable(world.allgather(own, list[type])))
 
 

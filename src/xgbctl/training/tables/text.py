@@ -74,6 +74,7 @@ def parse(values: pa.Array, kind: Kind, decimal_comma: bool) -> pa.Array:
 
 
 def _timestamps(values: pa.Array) -> pa.Array:
+    values = pc.replace_substring_regex(values, r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3")
     # Arrow parses times with a zone and times without one, but not both in one call.
     zoned = pc.match_substring_regex(values, _ZONE)
     # Microseconds reach the year 9999, which databases use for "never".
