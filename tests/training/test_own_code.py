@@ -10,7 +10,8 @@ from sklearn import metrics
 from xgboost.callback import TrainingCallback
 
 import xgbctl
-from xgbctl.training.model import XGBOOST_VERSION, renamed_in
+from xgbctl.training.features import Feature
+from xgbctl.training.model import XGBOOST_VERSION, features_of, renamed_in
 
 ONE_THREAD = {"nthread": 1}
 EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0}
@@ -87,6 +88,7 @@ def test_categories_that_are_numbers_stay_numbers(group):
     booster, _ = group(2).call(fit, EXACT, shards)[0]
     asked = pd.DataFrame({"c": pd.Categorical([10, 2])})
     np.testing.assert_allclose(booster.inplace_predict(asked), [10, 2], atol=1e-3)
+    assert features_of(booster) == [Feature("c", "c", ["2", "9", "10"], "int64")]
 
 
 def test_a_plain_booster_never_mistakes_non_ascii_categories(group):

@@ -84,7 +84,7 @@ def train(
                 raise XgbctlError("xgb_model has categories, so the data must be a table")
             model.strip_dictionaries(earlier)
         parameters = complete(world, params, shards[_TRAINING], features)
-        check_names(parameters)
+        check_names(parameters, shards[_TRAINING])
         if not (earlier or obj) and _misjudges_base_score(world, shards[_TRAINING], parameters):
             parameters["base_score"] = whole_base_score(world, shards[_TRAINING], parameters)
 

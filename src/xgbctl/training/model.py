@@ -32,8 +32,8 @@ _INTEGER_TYPES = {
     "int64": 15,
     "uint64": 16,
 }
-# XGBoost orders names by their bytes, taken as signed.
-_SIGNED_ORDER = bytes(byte ^ 0x80 for byte in range(256))
+# Names are stored, and ordered, as bytes. Those were signed before 3.5.
+_BYTES_KEY, _BYTE = ("values", "int8") if XGBOOST_VERSION < (3, 5) else ("utf8_bytes", "uint8")
 
 
 class Renamed(msgspec.Struct):
@@ -75,23 +75,19 @@ def renamed_in(booster: xgboost.Booster) -> Renamed:
 def features_of(booster: xgboost.Booster) -> list[Feature]:
     renamed = renamed_in(booster)
     names = {model_name: name for name, model_name in renamed.features.items()}
-    dictionaries = []
+    dictionaries = {}
     if "c" in (booster.feature_types or []):
-        dictionaries = json.loads(_find_section(bytes(booster.save_raw("json")))[1])["enc"]
+        stored = booster.get_categories(export_to_arrow=True)
+        dictionaries = {} if stored.empty() else dict(stored.to_arrow())
     features = []
-    for model_name, stored in itertools.zip_longest(booster.feature_names or [], dictionaries):
-        name = names.get(model_name, model_name)
-        if name in renamed.categories:
-            features.append(Feature(name, model_name, renamed.categories[name]))
-        elif stored and "type" in stored:
-            type = next(type for type, code in _INTEGER_TYPES.items() if code == stored["type"])
-            features.append(Feature(name, model_name, list(map(str, stored["values"])), type))
+    for model_name in booster.feature_names or []:
+        name, values = names.get(model_name, model_name), dictionaries.get(model_name)
+        if name in renamed.categories or not values:
+            features.append(Feature(name, model_name, renamed.categories.get(name)))
         else:
-            data = np.array(stored["values"] if stored else [], np.int8).tobytes()
-            spans = itertools.pairwise(stored["offsets"] if stored else [])
-            features.append(
-                Feature(name, model_name, [data[a:b].decode() for a, b in spans] or None)
-            )
+            integer_type = str(values.type) if str(values.type) in _INTEGER_TYPES else None
+            categories = [str(value) for value in values.to_pylist()]
+            features.append(Feature(name, model_name, categories, integer_type))
     return features
 
 
@@ -106,22 +102,16 @@ def _replace_section(booster: xgboost.Booster, features: Sequence[Feature]) -> N
             dictionaries.append({"type": _INTEGER_TYPES[feature.integer_type], "values": keys})
         else:
             names = [category.encode() for category in feature.categories or []]
-            keys = [name.translate(_SIGNED_ORDER) for name in names]
+            keys = [np.frombuffer(name, _BYTE).tolist() for name in names]
             offsets = [0, *itertools.accumulate(map(len, names))] if names else []
-            values = np.frombuffer(b"".join(names), np.int8).tolist()
-            dictionaries.append({"offsets": offsets, "values": values})
+            values = list(itertools.chain.from_iterable(keys))
+            dictionaries.append({"offsets": offsets, _BYTES_KEY: values})
         order += sorted(range(len(keys)), key=keys.__getitem__)
         segments.append(len(order))
     section = {"enc": dictionaries, "feature_segments": segments, "sorted_idx": order}
     model = bytes(booster.save_raw("json"))
-    start, stop = _find_section(model).span(1)
-    booster.load_model(bytearray(model[:start] + msgspec.json.encode(section) + model[stop:]))
-
-
-def _find_section(model: bytes) -> re.Match[bytes]:
     found = _SECTION.search(model)
     if not found:
-        raise XgbctlError(
-            f"XGBoost {xgboost.__version__} has no place for categories in this model"
-        )
-    return found
+        raise XgbctlError(f"cannot store categories in a model of XGBoost {xgboost.__version__}")
+    start, stop = found.span(1)
+    booster.load_model(bytearray(model[:start] + msgspec.json.encode(section) + model[stop:]))

@@ -84,10 +84,10 @@ def complete(
     return parameters | _constraints_by_place(parameters, features)
 
 
-def check_names(parameters: Parameters) -> None:
+def check_names(parameters: Parameters, shard: Shard) -> None:
     """XGBoost only warns of a parameter that it does not know."""
     probe = parameters | {"validate_parameters": True, "verbosity": 1}
-    matrix = xgboost.DMatrix(np.zeros((1, 1)))
+    matrix = xgboost.DMatrix(np.zeros((1, 1)), np.zeros((1, *np.shape(shard.label)[1:])))
     with xgboost.config_context(verbosity=1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         config = json.loads(xgboost.Booster(probe, [matrix]).save_config())
