@@ -16,7 +16,7 @@ locked = sed -n '/^$(1)==/,/via/p' requirements.lock
 
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: help test lint format e2e demo images lock manifests clean
+.PHONY: help test lint format e2e demo images lock generate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -49,7 +49,7 @@ lock: | $(UV) ## Bring requirements.lock in line with pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 		--custom-compile-command 'make lock' pyproject.toml --group dev -o requirements.lock
 
-manifests: $(VENV)/.installed ## Regenerate the generated files in manifests/
+generate: $(VENV)/.installed ## Regenerate the CRD and docs/reference.md
 	$(VENV)/bin/python -m testbed.generate
 
 clean: ## Remove the environments and caches in this folder

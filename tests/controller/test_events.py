@@ -28,5 +28,7 @@ async def test_an_event_that_is_refused_stops_no_later_one(client, api):
     recorder = Recorder(client, "tester")
     async with recorder.running():
         for namespace in ("missing", api.namespace):
-            recorder.record(Subject("v1", "Pod", namespace, "x", "uid"), "Normal", "Seen", namespace)
+            recorder.record(
+                Subject("v1", "Pod", namespace, "x", "uid"), "Normal", "Seen", namespace
+            )
         assert len(await eventually(lambda: api.all("events"))) == 1

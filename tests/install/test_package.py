@@ -1,6 +1,7 @@
 """The package as a user gets it: installed outside the checkout, with nothing else beside it."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from testbed import REPOSITORY
 from testbed.processes import run
+from tests.support.docs import code_blocks
 from tests.support.operator import Operator
 
 UV = Path(sys.executable).with_name("uv")
@@ -35,15 +37,20 @@ def installed(request, tmp_path_factory):
     return programs
 
 
-def test_train_and_run_work(installed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md"])
+def test_a_pages_first_commands_train_and_predict(installed, page, tmp_path, monkeypatch):
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    data = ["--data", "examples/penguins/penguins.csv", "--label", "species"]
-    run(
-        installed / "xgbctl", "train", *data, "--rounds", "3", "--workers", "2", "--output", "model"
-    )
-    assert json.loads((tmp_path / "model/metrics.json").read_text())
-    assert "rank 2 of 3" in run(installed / "xgbctl", "run", "-f", "examples/smoke.yaml").stdout
+    commands = code_blocks(page, "sh")[0]
+    run("sh", "-ec", commands, env={"PATH": f"{installed}:{os.defpath}"})
+    assert json.loads((tmp_path / "model/metrics.json").read_text())["rows_per_rank"] == [172, 172]
+    assert (tmp_path / commands.split()[-1]).stat().st_size
+
+
+def test_run_works(installed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = run(installed / "xgbctl", "run", "-f", REPOSITORY / "examples/smoke.yaml")
+    assert "rank 2 of 3" in ran.stdout
 
 
 def test_the_operator_works(installed, plane, api):

@@ -61,7 +61,9 @@ class Recorder:
         self._component = component
         self._series: dict[Hashable, _Series] = {}
         # An object's Events all go through one queue, which keeps them in order.
-        self._queues: list[asyncio.Queue[_Pending]] = [asyncio.Queue(_QUEUED) for _ in range(_SENDERS)]
+        self._queues: list[asyncio.Queue[_Pending]] = [
+            asyncio.Queue(_QUEUED) for _ in range(_SENDERS)
+        ]
 
     def record(self, subject: Subject, type_: str, reason: str, message: str) -> None:
         """A repeat of the last message raises its Event's `count`."""
@@ -96,7 +98,9 @@ class Recorder:
             "lastTimestamp": now,
         }
         try:
-            self._queues[hash(subject.uid) % _SENDERS].put_nowait(_Pending(subject.namespace, series.name, series.count > 1, body))
+            self._queues[hash(subject.uid) % _SENDERS].put_nowait(
+                _Pending(subject.namespace, series.name, series.count > 1, body)
+            )
         except asyncio.QueueFull:
             log.warning("event dropped", reason=reason, error="too many are queued")
 

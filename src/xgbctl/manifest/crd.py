@@ -1,4 +1,4 @@
-"""The CustomResourceDefinition. `make manifests` writes it to `manifests/crd.yaml`."""
+"""The CustomResourceDefinition. `make generate` writes it to `manifests/crd.yaml`."""
 
 import functools
 import json
@@ -40,7 +40,7 @@ _STATUS_DESCRIPTIONS = {
 
 @functools.cache
 def kubernetes_schemas() -> dict[str, Json]:
-    """`PodSpec` and `ObjectMeta`, as `make manifests` took them from an API server."""
+    """`PodSpec` and `ObjectMeta`, as `make generate` took them from an API server."""
     schemas: dict[str, Json] = json.loads((files(__package__) / "kubernetes.json").read_bytes())
     return schemas
 

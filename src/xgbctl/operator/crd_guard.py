@@ -10,9 +10,9 @@ import msgspec
 import structlog
 
 from xgbctl.job.names import Kind
-from xgbctl.kube.discovery import pruned_status_fields, schema_url
 from xgbctl.job.status import Status
 from xgbctl.kube.client import Client
+from xgbctl.kube.discovery import pruned_status_fields, schema_url
 from xgbctl.kube.errors import KubeError
 from xgbctl.operator.endpoints import Readiness
 from xgbctl.operator.scope import JOBS

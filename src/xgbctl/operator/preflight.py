@@ -3,9 +3,9 @@
 from xgbctl.errors import XgbctlError
 from xgbctl.job.names import Kind
 from xgbctl.kube.client import Client
+from xgbctl.kube.discovery import is_served
 from xgbctl.kube.errors import ApiError, UnreachableError
 from xgbctl.kube.permissions import lacking
-from xgbctl.kube.discovery import is_served
 from xgbctl.operator.scope import JOBS, Scope
 
 
