@@ -5,7 +5,6 @@ import pytest
 from testbed.processes import wait_until
 from tests.client.shell import rows
 from tests.client.statuses import HOSTILE, is_tame
-from tests.operator.conftest import operator  # noqa: F401
 from tests.support import jobs as kubelet
 
 pytestmark = pytest.mark.usefixtures("operator")

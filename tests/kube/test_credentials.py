@@ -193,9 +193,11 @@ async def test_requests_go_through_the_kubeconfigs_proxy(write_config, plane):
 
 def test_the_environments_proxy_is_used_unless_it_is_bypassed(monkeypatch):
     monkeypatch.setenv("https_proxy", "http://proxy.example:3128")
-    monkeypatch.setenv("no_proxy", "near.example")
+    monkeypatch.setenv("no_proxy", "near.example, 10.0.0.0/8")
     assert proxy_for("https://far.example:6443", None) == "http://proxy.example:3128"
     assert proxy_for("https://near.example:6443", None) is None
+    assert proxy_for("https://10.1.2.3:6443", None) is None
+    assert proxy_for("https://11.1.2.3:6443", None) == "http://proxy.example:3128"
     assert proxy_for("https://127.0.0.1:6443", None) is None
 
 

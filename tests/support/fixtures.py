@@ -6,7 +6,7 @@ import pytest
 
 from testbed.processes import wait_until
 from tests.support.api import Api
-from tests.support.operator import install, until_crd_is_served
+from tests.support.operator import Operator, install, until_crd_is_served
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
 
@@ -28,6 +28,13 @@ def api(plane):
     wait_until(lambda: api.get("serviceaccounts", "default"), "the default service account")
     yield api
     api.call("DELETE", api.path("xgboostjobs"))
+
+
+@pytest.fixture(scope="module")
+def operator(plane):
+    """One operator for a module's tests. Modules that start their own do not ask for it."""
+    with Operator(plane) as operator:
+        yield operator.until_leading()
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Everything needed to reach an API server at one moment."""
 
+import contextlib
 import functools
 import ssl
 from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -51,10 +53,19 @@ def _tls_context(
 def proxy_for(server: str, configured: str | None) -> str | None:
     """Resolved once, since aiohttp's own look-up costs a thread hop on every request."""
     url = urlsplit(server)
-    local = url.hostname in ("localhost", "127.0.0.1", "::1")
-    proxy = configured or (
-        None if local or proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+    direct = (
+        url.hostname == "localhost" or proxy_bypass(url.netloc) or _in_direct_range(url.hostname)
     )
+    proxy = configured or (None if direct else getproxies().get(url.scheme))
     if proxy and proxy.lower().startswith("socks"):
         raise CredentialsError("SOCKS proxies are not supported; use an http or https proxy")
     return proxy
+
+
+def _in_direct_range(host: str | None) -> bool:
+    """kubectl takes CIDR ranges in `NO_PROXY` and never proxies loopback. urllib does neither."""
+    for entry in ("127.0.0.0/8", "::1", *getproxies().get("no", "").split(",")):
+        with contextlib.suppress(ValueError):
+            if ip_address(host or "") in ip_network(entry.strip(), strict=False):
+                return True
+    return False
