@@ -43,14 +43,14 @@ def test_ids_from_parquet_keep_their_type(group, frame, trained):
     pd.testing.assert_frame_equal(predicted[["id", "day", "city"]], new[["id", "day", "city"]])
 
 
-def test_an_unseen_category_is_taken_as_missing_and_counted(group, trained):
-    Path("new.csv").write_text(
-        "size,city,member\n9,Rome,true\n9,,true\n9,Oslo,true\n,,\n9,A,true\n"
-    )
+def test_an_unseen_category_is_taken_as_missing_and_counted(group):
+    Path("t.csv").write_text("x,c,y\n" + "0,b,1.5\n0,d,2.5\n0,,9.5\n" * 3)
+    group(1).train("--data t.csv --label y --param eta=1 --param lambda=0")
+    Path("new.csv").write_text("x,c\n0,a\n0,b\n0,c\n0,d\n0,e\n0,\n")
     ranks = group(2).run(xgbctl("predict --model model --data new.csv --output p.parquet"))
-    assert "column 'city': 2 rows have a category unseen in training" in ranks[0].err
-    rome, missing, oslo, _, first = pd.read_parquet("p.parquet").probability_yes
-    assert rome == missing == first != oslo
+    assert "column 'c': 3 rows have a category unseen in training" in ranks[0].err
+    predicted = pd.read_parquet("p.parquet").prediction
+    np.testing.assert_allclose(predicted, [9.5, 1.5, 9.5, 2.5, 9.5, 9.5], rtol=1e-3)
 
 
 def test_non_ascii_categories(group):
