@@ -1,9 +1,11 @@
 """Distributed XGBoost on Kubernetes."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from xgbctl.errors import XgbctlError
+from xgbctl.protocol import variables
 
 if TYPE_CHECKING:
     from xgbctl.runtime.communicator import collective
@@ -20,6 +22,10 @@ _HOMES = {
     "Shard": "xgbctl.training.shard",
     "train": "xgbctl.training.boosting",
 }
+
+# A script's own imports may take seconds, in which its pod could not be stopped.
+if os.getpid() == 1 and variables.RANK in os.environ:
+    importlib.import_module("xgbctl.runtime.stopping").obey_sigterm()
 
 
 def __getattr__(name: str) -> object:

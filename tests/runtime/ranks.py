@@ -8,6 +8,9 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
+from xgbctl.local.network import Ports
+from xgbctl.protocol.reports import Ending, read_ending
+
 XGBCTL = [sys.executable, "-m", "xgbctl"]
 # Where it is installed, XGBoost imports scikit-learn, which would triple every rank's start-up.
 _PRELUDE = "import sys; sys.modules['sklearn'] = None\nimport os, time, xgbctl\n"
@@ -27,14 +30,19 @@ class Ended:
     status: int
     out: str
     err: str
-    termination_message: str
+    ending: Ending
+
+    @property
+    def termination_message(self):
+        return self.ending.message
 
 
 class Group:
     def __init__(self, folder, size):
         self.folder = folder
         self.size = size
-        self.port = free_port()
+        self.ports = Ports()
+        self.port = self.ports["master"]
         self._started = []
 
     def start(self, rank, command, **variables):
@@ -62,8 +70,10 @@ class Group:
 
     def wait(self, process):
         status = process.wait(timeout=120)
-        texts = (process.log.with_suffix(end).read_text() for end in (".out", ".err", ".end"))
-        return Ended(status, *texts)
+        out, err, end = (
+            process.log.with_suffix(end).read_text() for end in (".out", ".err", ".end")
+        )
+        return Ended(status, out, err, read_ending(end))
 
     def run(self, command, **variables):
         processes = [self.start(rank, command, **variables) for rank in range(self.size)]
@@ -86,6 +96,7 @@ class Group:
         for process in self._started:
             process.kill()
             process.wait()
+        self.ports.close()
 
 
 def groups(kind, folder):

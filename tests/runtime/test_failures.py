@@ -22,6 +22,7 @@ def test_every_rank_gives_the_real_cause(group, culprit, suffix):
     for rank in ranks:
         assert (rank.status, rank.termination_message) == (1, f"KeyError: 'age'{suffix}")
         assert "KeyError: 'age'" in rank.err.splitlines()[-1]
+        assert (rank.ending.rank, rank.ending.permanent) == (culprit, True)
         assert "socket" not in rank.err.lower()
 
 
@@ -30,7 +31,7 @@ def test_survivors_of_a_killed_rank_exit_so_as_to_be_retried(group, victim):
     ranks = group(3).run(reducing(f"if world.rank == {victim}: os.kill(os.getpid(), 9)"))
     del ranks[victim]
     for rank in ranks:
-        assert rank.status == 141
+        assert (rank.status, rank.ending.rank, rank.ending.permanent) == (141, victim, False)
         assert rank.termination_message.startswith(f"lost rank {victim}:")
         assert f"lost rank {victim}:" in rank.err
 
@@ -50,7 +51,8 @@ def test_leaving_early_is_an_error_and_no_hang(group, leave):
 def test_waiting_for_a_message_from_a_rank_that_left_is_an_error(group):
     lonely = script("""
         from xgbctl.runtime.membership import join
-        with join() as world:
+        with join() as member:
+            world = member.meet()
             if world.rank == 1:
                 world.broadcast(None)
     """)
@@ -60,9 +62,21 @@ def test_waiting_for_a_message_from_a_rank_that_left_is_an_error(group):
 def test_no_rank_succeeds_if_another_fails_at_the_very_end(group):
     late = script("""
         from xgbctl.runtime.membership import join
-        with join() as world:
+        with join() as member:
+            world = member.meet()
             if world.rank == 0:
                 time.sleep(0.5)
                 raise OSError("disk full")
     """)
     assert group(2).fail(late) == "OSError: disk full"
+
+
+def test_a_collective_that_outlives_python_does_not_crash_the_exit(group):
+    """Now and then, a failure leaves XGBoost's collective in place. Here it always stays."""
+    unfinalized = script("""
+        import xgboost
+        xgboost.collective.finalize = lambda: None
+        with xgbctl.collective():
+            raise KeyError("age")
+    """)
+    assert group(2).fail(unfinalized).startswith("KeyError: 'age'")

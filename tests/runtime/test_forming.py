@@ -15,7 +15,8 @@ SMOKE = [*XGBCTL, "smoke"]
 EXAMPLE = Path(__file__).parents[2] / "examples/penguins/train.py"
 MEET = script("""
     from xgbctl.runtime.membership import join
-    with join() as world:
+    with join() as member:
+        world = member.meet()
         print(world.allgather(world.rank))
 """)
 

@@ -15,9 +15,20 @@ from tests.runtime.ranks import Group
 from xgbctl.cli.main import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    ["pandas", "pytest", "sklearn.metrics", "xgbctl.training.predictor", "xgbctl.training.trainer"]
-)
+_MODULES = [
+    "pandas",
+    "pytest",
+    "sklearn.metrics",
+    "xgbctl.training.predictor",
+    "xgbctl.training.trainer",
+]
+
+
+def preload(*more):
+    _CONTEXT.set_forkserver_preload([*_MODULES, *more])
+
+
+preload()
 
 
 def xgbctl(line):
@@ -38,6 +49,9 @@ def _child(function, environment, log):
 
 
 class _Process(_CONTEXT.Process):
+    def poll(self):
+        return self.exitcode
+
     def wait(self, timeout=None):
         self.join(timeout)
         assert self.exitcode is not None, "the rank hangs"

@@ -87,7 +87,8 @@ def read_share(source):
         io = Path("/proc/self/io")
         return int(io.read_text().split()[1]) if io.exists() else 0
 
-    with join() as world:
+    with join() as member:
+        world = member.meet()
         before = bytes_read()
         table = open_table(world, source)
         batches = list(table.read({"id", "note"}, table.share()))

@@ -1,6 +1,7 @@
 """Against a real SeaweedFS, through a relay that can be made to fail."""
 
 import contextlib
+import functools
 import http.client
 import http.server
 import itertools
@@ -19,6 +20,7 @@ import pytest
 from testbed import programs
 from tests.runtime.ranks import free_port
 from tests.training.forked import xgbctl
+from tests.training.kills import RuntimeJob, pausing
 
 KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
 _BUCKETS = (f"bucket-{number}" for number in itertools.count())
@@ -153,6 +155,25 @@ def test_from_s3_to_s3(group, frame, bucket):
     bucket.client.download_file(bucket.name, "out/p.parquet", "p.parquet")
     expected = local.predict(pd.read_parquet("local.parquet"))
     np.testing.assert_allclose(pd.read_parquet("p.parquet").prediction, expected)
+
+
+def test_a_suspended_job_resumes_from_the_bucket(group, bucket):
+    job = RuntimeJob(group(2), functools.partial(pausing, bucket.train, 10), "job").start()
+    job.until_report(lambda report: report.progress.round == 10)
+    job.ranks[0].terminate()
+    assert job.ranks[0].wait(60) == 143
+    job.kill(1)
+    assert bucket.names("model/checkpoints/") == [
+        f"round-{round:09}-job-1-0.checkpoint" for round in (0, 10)
+    ]
+
+    job = RuntimeJob(group(2), xgbctl(bucket.train), "job", incarnation=2).start()
+    job.succeed()
+    assert job.rounds()[0] == 11
+    assert bucket.names("model/") == ["metrics.json", "model.ubj", "report.html"]
+    resumed = bucket.get("model/model.ubj")
+    group(2).succeed(xgbctl(f"{bucket.train} --overwrite"))
+    assert bucket.get("model/model.ubj") == resumed
 
 
 def test_outages_that_outlast_the_clients_own_retries_are_survived(group, bucket):

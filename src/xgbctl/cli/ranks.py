@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.failure import describe, leave_termination_message
+from xgbctl.protocol.reports import Ending
+from xgbctl.runtime.failure import describe, leave_ending
+from xgbctl.runtime.member import Member
 from xgbctl.runtime.membership import join
 from xgbctl.runtime.placement import read_placement
-from xgbctl.runtime.world import World
 from xgbctl.training.options import PredictOptions, TrainOptions
 
 Options = TypeVar("Options", TrainOptions, PredictOptions)
@@ -37,7 +38,7 @@ def positive(text: str) -> int:
 
 def refusal(message: str) -> XgbctlError:
     """An error in the flags. Every rank finds it by itself, before the group forms."""
-    leave_termination_message(message)
+    leave_ending(Ending(message, permanent=True))
     return XgbctlError(message)
 
 
@@ -71,39 +72,37 @@ def run_on_ranks(kind: type[Options], arguments: argparse.Namespace) -> int:
 
     # -P, or a file such as csv.py in the user's folder would be imported in place of the real one.
     command = [sys.executable, "-P", "-m", __name__, kind.__name__, json.dumps(values)]
-    outcome = run_ranks(arguments.command, command, arguments.workers)
+    outcome = run_ranks(arguments.command, command, arguments.workers, kind is TrainOptions)
     if outcome.cause:
         raise XgbctlError(outcome.termination_message or outcome.cause)
     return outcome.exit_status
 
 
 @contextlib.contextmanager
-def as_rank(timeout: float | None = None) -> Iterator[World]:
+def as_rank(can_rejoin: bool = False) -> Iterator[Member]:
     sys.meta_path.insert(0, _WithoutOptionalLibraries())
     # NumPy would start a thread for each of the node's CPUs, for algebra that we never do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with join(timeout) as world:
+    with join(can_rejoin) as member:
+        member.beat.in_user_code = False
         from xgboost.core import XGBoostError
 
         try:
-            yield world
+            yield member
         except XGBoostError as error:
             raise XgbctlError(describe(error)) from error
 
 
 def _work(options: TrainOptions | PredictOptions) -> None:
-    with as_rank() as world:
-        import pyarrow
-
-        pyarrow.set_cpu_count(world.threads)
+    with as_rank(can_rejoin=isinstance(options, TrainOptions)) as member:
         if isinstance(options, TrainOptions):
             from xgbctl.training.trainer import train_on_table
 
-            train_on_table(world, options)
+            train_on_table(member, options)
         else:
             from xgbctl.training.predictor import predict_on_table
 
-            predict_on_table(world, options)
+            predict_on_table(member.meet(), options)
 
 
 def _main(kind: str, values: dict[str, Any]) -> None:

@@ -18,12 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with as_rank(arguments.timeout) as world:
+    with as_rank() as member:
         import numpy as np
         import xgboost
 
         from xgbctl.runtime.communicator import communicator
 
+        world = member.meet(arguments.timeout)
         host = socket.gethostname()
         master = world.broadcast(host)
         with communicator(world):

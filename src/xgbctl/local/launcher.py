@@ -7,10 +7,10 @@ It must run on the main thread, which is where signals arrive.
 import contextlib
 import itertools
 import math
-import socket
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,19 +19,24 @@ from pathlib import Path
 import msgspec
 
 from xgbctl.errors import XgbctlError
-from xgbctl.job import conditions, names
+from xgbctl.job import conditions, names, progress
 from xgbctl.job.children import Child
 from xgbctl.job.conditions import State
 from xgbctl.job.contract import Create, Observed, Plan
+from xgbctl.job.expansion import escape
 from xgbctl.job.names import Kind
 from xgbctl.job.plan import plan
 from xgbctl.job.spec import Job, Json, read_run_policy, read_spec
+from xgbctl.local.network import Ports, ask
 from xgbctl.local.process import PodProcess
-from xgbctl.local.program import LOOPBACK, literal, not_honoured, program_of
+from xgbctl.local.program import LOOPBACK, not_honoured, program_of
 from xgbctl.local.waiting import Waiter
+from xgbctl.protocol.reports import Report
 
 # Someone is waiting at a terminal. A second Ctrl-C ends even this.
 _INTERRUPTED_GRACE_SECONDS = 5
+# For `--workers`. What kills a rank that often, such as a lack of memory, will do so again.
+_MOST_REPLACEMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -57,22 +62,28 @@ def run_job(manifest: Json) -> Outcome:
     return _launch(job, _tell, merge_logs=True)
 
 
-def run_ranks(name: str, command: list[str], count: int) -> Outcome:
+def run_ranks(name: str, command: list[str], count: int, recovers: bool) -> Outcome:
     """Run `command` as that many ranks, which write straight to our own output."""
-    container = {"name": names.CONTAINER, "image": "none", "command": list(map(literal, command))}
+    container = {"name": names.CONTAINER, "image": "none", "command": list(map(escape, command))}
     template = {"spec": {"containers": [container]}}
-    replicas = {
-        "Master": {"replicas": 1, "template": template},
-        "Worker": {"replicas": count - 1, "template": template},
-    }
-    job = _job_from({"metadata": {"name": name}, "spec": {"xgbReplicaSpecs": replicas}})
-    return _launch(job, lambda _: None, merge_logs=False)
+    replica = {"template": template, "restartPolicy": "ExitCode" if recovers else "Never"}
+    replicas = {"Master": replica | {"replicas": 1}, "Worker": replica | {"replicas": count - 1}}
+    metadata = {"name": name, "annotations": {names.RUNTIME_ANNOTATION: str(recovers)}}
+    spec = {"xgbReplicaSpecs": replicas, "runPolicy": {"backoffLimit": _MOST_REPLACEMENTS}}
+    return _launch(
+        _job_from({"metadata": metadata, "spec": spec}), lambda _: None, merge_logs=False
+    )
 
 
 def _job_from(manifest: Json) -> Job:
     given = manifest["metadata"]
     name = given.get("name") or f"{given['generateName']}local"
-    metadata = {"name": name, "namespace": given.get("namespace", "default"), "uid": "local"}
+    metadata = {
+        "name": name,
+        "namespace": given.get("namespace", "default"),
+        "annotations": given.get("annotations") or {},
+        "uid": str(uuid.uuid4()),
+    }
     # An exported job has a status, which is not this run's.
     return msgspec.json.decode(
         msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=Job
@@ -103,7 +114,11 @@ class _Launcher:
         self._merge_logs = merge_logs
         self._processes: dict[str, PodProcess] = {}
         self._services: dict[str, Child] = {}
-        self._ports: dict[int, int] = {}
+        self._ports = Ports()
+        self._master_address = ""
+        self._ranks_to_ask: tuple[str, ...] = ()
+        self._report: Report | None = None
+        self._report_due = math.inf
         self._messages: dict[str, str] = {}
 
     def run(self) -> Outcome:
@@ -123,15 +138,31 @@ class _Launcher:
     def close(self) -> None:
         for process in self._processes.values():
             process.kill()
+        self._ports.close()
 
     def _step(self) -> None:
         self._update()
         pods = [process.pod for process in self._processes.values()]
-        decided = plan(self._job, Observed(pods, list(self._services.values())), datetime.now(UTC))
+        services = list(self._services.values())
+        observed = Observed(
+            pods, services, master_address=self._master_address, report=self._report
+        )
+        decided = plan(self._job, observed, datetime.now(UTC))
         self._carry_out(decided)
-        changed = decided.status or decided.creates or decided.deletes
+        reported = self._follow(decided.ranks_to_ask)
+        changed = decided.status or decided.creates or decided.deletes or reported
         if not (changed or conditions.outcome(self._job.status)):
-            self._wait(math.inf if decided.wake_after is None else decided.wake_after)
+            wake_after = math.inf if decided.wake_after is None else decided.wake_after
+            self._wait(min(wake_after, self._report_due - time.monotonic()))
+
+    def _follow(self, addresses: tuple[str, ...]) -> bool:
+        """Whether there is a new report. An old one says nothing of other processes."""
+        is_due = addresses == self._ranks_to_ask and time.monotonic() >= self._report_due
+        if is_due or addresses != self._ranks_to_ask:
+            self._ranks_to_ask = addresses
+            self._report = ask(addresses, self._job.metadata.uid) if is_due else None
+            self._report_due = time.monotonic() + progress.INTERVAL_SECONDS
+        return is_due
 
     def _carry_out(self, decided: Plan) -> None:
         self._job.status = decided.status or self._job.status
@@ -142,7 +173,7 @@ class _Launcher:
                 del self._services[delete.name]
             elif delete.kind is Kind.POD:
                 self._processes[delete.name].pod.metadata.deletion_timestamp = datetime.now(UTC)
-                self._processes[delete.name].stop()
+                self._processes[delete.name].stop(longest_grace=0 if delete.force else math.inf)
         for patch in decided.patches:
             self._processes[patch.name].stop(after=patch.body["spec"]["activeDeadlineSeconds"])
         for create in decided.creates:
@@ -151,11 +182,13 @@ class _Launcher:
     def _create(self, create: Create) -> None:
         if create.kind is Kind.SERVICE:
             self._services[create.name] = msgspec.convert(create.body, Child)
+            if "clusterIP" not in create.body["spec"]:
+                self._master_address = LOOPBACK
             return
         assert self._job.status.attempt
         # The job's own port may be another job's here, and XGBoost's tracker cannot reuse one.
-        port = self._ports.setdefault(self._job.status.attempt.number, _free_port())
-        program = program_of(create.body, port)
+        port = self._ports[self._job.status.attempt.number]
+        program = program_of(create.body, port, progress_port=self._ports[create.name])
         process = PodProcess(create.body, program, next(self._message_paths), self._merge_logs)
         self._processes[create.name] = process
         if process.output:
@@ -188,8 +221,3 @@ class _Launcher:
                 else:
                     process.stop(after=process.grace_seconds)
             self._wait(math.inf)
-
-
-def _free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        return int(listener.getsockname()[1])

@@ -1,12 +1,10 @@
 """One rank's process, and the pod that `plan` is shown for it."""
 
 import contextlib
-import ctypes
 import math
 import os
 import signal
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,9 +24,10 @@ from xgbctl.job.children import (
 from xgbctl.job.spec import Json, RestartPolicy
 from xgbctl.local.program import Program
 from xgbctl.protocol import termination
+from xgbctl.protocol.reports import read_ending
+from xgbctl.runtime.stopping import die_with_parent
 
 _COMMAND_NOT_FOUND = 127
-_PR_SET_PDEATHSIG = 1
 
 
 class PodProcess:
@@ -39,6 +38,7 @@ class PodProcess:
         self.pod.spec = PodPlacement("localhost", RestartPolicy.NEVER)
         self.grace_seconds = program.grace_seconds
         self._message_path = message_path
+        self._address = program.progress_address
         self._signal_times: dict[signal.Signals, float] = {}
         self._process: subprocess.Popen[bytes] | None = None
         message_path.touch()
@@ -52,7 +52,7 @@ class PodProcess:
                 stderr=subprocess.STDOUT if piped else None,
                 # As with a container, one signal then reaches all that the program has started.
                 start_new_session=True,
-                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+                preexec_fn=die_with_parent,
             )
         except (OSError, ValueError) as error:
             self._ended(_COMMAND_NOT_FOUND, f"cannot run {program.arguments[0]!r}: {error}")
@@ -63,7 +63,7 @@ class PodProcess:
     @property
     def message(self) -> str:
         ended = self.pod.main and self.pod.main.last_exit
-        return ended.message if ended else ""
+        return read_ending(ended.message).message if ended else ""
 
     @property
     def next_signal_time(self) -> float:
@@ -87,6 +87,7 @@ class PodProcess:
             if due <= time.monotonic():
                 del self._signal_times[number]
                 self._signal(number)
+                self._signal(signal.SIGCONT)  # A stopped process would sit out its grace period.
         if (status := self._process.poll()) is not None:
             self.kill()
             message = self._message_path.read_bytes()[: termination.MESSAGE_BYTES]
@@ -112,9 +113,4 @@ class PodProcess:
 
     def _report(self, phase: str, state: ContainerState) -> None:
         container = ContainerStatus(names.CONTAINER, state=state)
-        self.pod.status = PodStatus(phase, container_statuses=(container,))
-
-
-def _die_with_parent() -> None:
-    """So that not even SIGKILL to the launcher leaves a rank running."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        self.pod.status = PodStatus(phase, container_statuses=(container,), pod_ip=self._address)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names
+from xgbctl.job.expansion import expand
 from xgbctl.job.spec import Json, ReplicaSpec, RestartPolicy
 from xgbctl.protocol import variables
 
@@ -35,9 +36,11 @@ class Program:
     environment: dict[str, str]
     folder: str | None
     grace_seconds: float
+    # Stands in for the pod's address, since all ranks share the machine's.
+    progress_address: str
 
 
-def program_of(pod: Json, master_port: int) -> Program:
+def program_of(pod: Json, master_port: int, progress_port: int) -> Program:
     container = _main_container(pod["spec"])
     values: dict[str, str] = {}
     for variable in container.get("env", ()):
@@ -46,14 +49,15 @@ def program_of(pod: Json, master_port: int) -> Program:
             values[name] = re.sub("[^,]+", LOOPBACK, variable.get("value", ""))
         elif name == variables.MASTER_PORT:
             values[name] = str(master_port)
+        elif name == variables.PROGRESS_PORT:
+            values[name] = str(progress_port)
         elif "valueFrom" not in variable:
-            values[name] = _expand(variable.get("value", ""), values)
+            values[name] = expand(variable.get("value", ""), values)
         elif field := _metadata_field(variable):
             metadata = pod["metadata"]
             values[name] = metadata[field[1]] if field[1] else metadata[field[2]].get(field[3], "")
     words = [
-        _expand(word, values)
-        for word in (*container.get("command", ()), *container.get("args", ()))
+        expand(word, values) for word in (*container.get("command", ()), *container.get("args", ()))
     ]
     if not container.get("command"):
         if "xgbctl" not in container["image"]:
@@ -69,6 +73,7 @@ def program_of(pod: Json, master_port: int) -> Program:
         os.environ | {"PATH": path} | values,
         _local_folder(container),
         pod["spec"].get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS),
+        f"{LOOPBACK}:{progress_port}",
     )
 
 
@@ -87,18 +92,6 @@ def not_honoured(replica: ReplicaSpec) -> Iterator[str]:
     yield from (name for name in spec if name not in _HONOURED_IN_POD)
     if replica.restart_policy == RestartPolicy.ALWAYS:
         yield "restartPolicy Always (taken as OnFailure)"
-
-
-def literal(word: str) -> str:
-    """`word` as a manifest must spell it, so that nothing in it is expanded."""
-    return word.replace("$", "$$")
-
-
-def _expand(text: str, values: dict[str, str]) -> str:
-    """As the kubelet does: $(NAME) if NAME is set, and $$ for $."""
-    return re.sub(
-        r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[1] is None else values.get(m[1], m[0]), text
-    )
 
 
 def _main_container(spec: Json) -> Json:

@@ -13,12 +13,13 @@ PORT = 9998
 PATH = "/progress"
 MAX_REPORT_BYTES = 16_384
 MAX_MISSING = 32
+MAX_COUNT = 2**31 - 1
 MAX_NAME = 100
 MAX_TEXT = 1024
 # Half of what the kubelet keeps, which is less in a pod with many containers.
 _MAX_ENDING_BYTES = 2048
 
-Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Phase = Literal["Starting", "Loading", "Training", "Waiting", "Publishing", "Done"]

@@ -16,3 +16,6 @@ INCARNATION = "XGBCTL_INCARNATION"
 # The address of the master's Service, which works sooner than MASTER_ADDR resolves.
 MASTER_IP = "XGBCTL_MASTER_IP"
 PROGRESS_PORT = "XGBCTL_PROGRESS_PORT"
+
+# The user's to set: the time between checkpoints.
+CHECKPOINT_SECONDS = "XGBCTL_CHECKPOINT_SECONDS"

@@ -1,12 +1,15 @@
 """XGBoost's own collective, formed among the ranks of a `World`."""
 
+import atexit
 import contextlib
+import ctypes
 import io
 import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xgboost
 from xgboost.core import XGBoostError
@@ -15,10 +18,15 @@ from xgboost.libpath import find_lib_path
 from xgbctl.errors import XgbctlError
 from xgbctl.runtime.failure import Failure, GroupFailedError, describe, failure_from
 from xgbctl.runtime.membership import is_success, join
+from xgbctl.runtime.replay import LastingWorld
 from xgbctl.runtime.world import World
 
 # How long a socket error waits for its cause, which arrives from the hub within milliseconds.
 _PATIENCE_SECONDS = 3
+
+# A broken collective may outlive `finalize`. XGBoost then complains of it at exit, by calling into
+# a Python that is no more, and crashes. So it gets a harmless C function to complain to.
+atexit.register(xgboost.core._LIB.XGBRegisterLogCallback, ctypes.CDLL(None).strlen)
 
 
 @contextlib.contextmanager
@@ -29,8 +37,11 @@ def collective(timeout: float | None = None) -> Iterator[World]:
     none of the variables set, the group is this process alone. `timeout` bounds, in seconds, the
     wait for the other ranks.
     """
-    with join(timeout) as world, communicator(world, then_leave=True):
-        yield world
+    with join() as member:
+        world = member.meet(timeout)
+        # After `xgbctl.train`, the world is one that lasts until the process ends.
+        with communicator(world, then_leave=not isinstance(world, LastingWorld)):
+            yield world
 
 
 @contextlib.contextmanager
@@ -59,6 +70,13 @@ def communicator(world: World, then_leave: bool = False) -> Iterator[None]:
                 world.announce_leaving()
 
 
+def adopt_thread(config: dict[str, Any]) -> None:
+    """XGBoost sets up only the thread that imports it. On another, its warnings would be lost."""
+    library = xgboost.core._LIB
+    library.XGBRegisterLogCallback(library.callback)
+    xgboost.set_config(**config)
+
+
 def _initialize(world: World, port: int) -> None:
     # The context adds the path of NCCL, which GPUs need, to the arguments.
     context = xgboost.collective.CommunicatorContext(
@@ -78,7 +96,7 @@ def _initialize(world: World, port: int) -> None:
 
 
 def _finalize() -> None:
-    # This fails if the tracker has gone, by which time the outcome is settled either way.
+    # This fails if a peer or the tracker has gone, by which time the outcome is settled either way.
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(XGBoostError):
         xgboost.collective.finalize()
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -10,16 +11,29 @@ import msgspec
 
 from xgbctl.errors import XgbctlError
 from xgbctl.protocol import termination
+from xgbctl.protocol.reports import Ending, write_ending
+
+_STOPPED = 128 + signal.SIGTERM
 
 
 class Failure(msgspec.Struct, frozen=True):
     message: str
     # A lost rank is worth a retry. An error in code or data would only happen again.
     lost: bool = False
+    # The rank at fault, if it is known.
+    rank: int | None = None
+    # The group goes on without this process, so only its pod is to be replaced.
+    shut_out: bool = False
 
     @property
     def exit_status(self) -> int:
+        if self.shut_out:
+            return _STOPPED
         return termination.PEER_LOST if self.lost else 1
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.message, self.rank, permanent=not self.lost)
 
 
 class GroupFailedError(XgbctlError):
@@ -27,29 +41,64 @@ class GroupFailedError(XgbctlError):
 
 
 def lost(rank: int) -> Failure:
-    return Failure(f"lost rank {rank}: its process ended or its machine stopped answering", True)
+    message = f"lost rank {rank}: its process ended or its machine stopped answering"
+    return Failure(message, True, rank)
+
+
+def frozen(rank: int) -> Failure:
+    return Failure(f"rank {rank} is frozen: its machine answers, its process does not", True, rank)
+
+
+def stalled(mute: int | None) -> Failure:
+    if mute is None:
+        return Failure("all ranks were waiting for each other", True)
+    return Failure(f"the training process of rank {mute} was frozen", True, mute)
+
+
+def shut_out(rank: int) -> Failure:
+    message = f"this process is no longer rank {rank}: the group has dropped or replaced it"
+    return Failure(message, True, rank, shut_out=True)
+
+
+def cannot_rejoin(rank: int) -> Failure:
+    message = f"rank {rank} and rank 0 cannot meet again: one of them is in xgbctl.collective()"
+    return Failure(message, True, rank)
+
+
+def other_data(rank: int) -> Failure:
+    return Failure(
+        f"the replacement of rank {rank} loaded other data than the rank had before: "
+        "a file has changed, or loading does not give the same rows each time",
+        rank=rank,
+    )
 
 
 def left_early(rank: int) -> Failure:
     return Failure(
         f"rank {rank} left the group while others still needed it: "
-        "all ranks must make the same collective calls"
+        "all ranks must make the same collective calls",
+        rank=rank,
     )
 
 
 def failure_from(error: BaseException, rank: int) -> Failure:
     status = error.code if isinstance(error, SystemExit) else None
     if isinstance(error, KeyboardInterrupt) or (isinstance(status, int) and status >= 128):
-        return Failure(f"rank {rank} was stopped", lost=True)
-    return Failure(describe(error) + (f" (on rank {rank})" if rank else ""))
+        return Failure(f"rank {rank} was stopped", True, rank)
+    return Failure(describe(error) + (f" (on rank {rank})" if rank else ""), rank=rank)
 
 
 def describe(error: BaseException) -> str:
     if isinstance(error, XgbctlError):
-        return str(error)
+        return _encodable(str(error))
     # XGBoost puts a time and a source line before its message, and a native stack after it.
     text = re.sub(r"\[[\d:]{8}\] \S+:\d+: ", "", str(error).partition("Stack trace:")[0])
-    return f"{type(error).__name__}: {' '.join(text.split())}"
+    return _encodable(f"{type(error).__name__}: {' '.join(text.split())}")
+
+
+def _encodable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="replace").decode()
 
 
 def say(message: str) -> None:
@@ -57,9 +106,9 @@ def say(message: str) -> None:
     sys.stderr.flush()
 
 
-def leave_termination_message(message: str) -> None:
+def leave_ending(ending: Ending) -> None:
     path = Path(os.environ.get(termination.LOCAL_MESSAGE_PATH, termination.MESSAGE_PATH))
     # "r+" creates nothing: outside a pod there is no such file, and no reader.
     with contextlib.suppress(OSError), path.open("r+b") as file:
-        file.write(message.encode(errors="replace")[: termination.MESSAGE_BYTES])
+        file.write(write_ending(ending))
         file.truncate()

@@ -1,77 +1,125 @@
 """Joining the group, and leaving it with the right message and exit status."""
 
+import atexit
 import contextlib
 import os
-import selectors
-import signal
-import socket
-import threading
-import time
+import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-import msgspec
-
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime import cpus
-from xgbctl.runtime.failure import (
-    Failure,
-    GroupFailedError,
-    failure_from,
-    leave_termination_message,
-    say,
-)
-from xgbctl.runtime.hub import Hub
-from xgbctl.runtime.placement import Placement, read_placement
-from xgbctl.runtime.wire import Hello, Kind, Link, Welcome
-from xgbctl.runtime.world import World
+from xgbctl.protocol.reports import Ending
+from xgbctl.runtime import stopping
+from xgbctl.runtime.failure import GroupFailedError, failure_from, leave_ending, say
+from xgbctl.runtime.member import Member, NeverMetError
+from xgbctl.runtime.placement import read_placement
 
-# Each try has a fresh socket: connection tracking can pin a pending one to a dead master.
-_CONNECT_SECONDS = 1.0
-_FIRST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 0.25
-_REMINDER_SECONDS = 15
+# A worker that has lost its master dials four times a second.
+_DISMISSAL_SECONDS = 2
 
-_current: ContextVar[World | None] = ContextVar("world", default=None)
+_current: ContextVar[Member | None] = ContextVar("member", default=None)
+# The member that stays until the process ends, if there is one.
+_staying: list[Member] = []
+os.register_at_fork(after_in_child=_staying.clear)
 
 
 @contextlib.contextmanager
-def join(timeout: float | None = None) -> Iterator[World]:
-    """Meet the other ranks. Inside another `join`, this is the same group."""
-    if world := _current.get():
-        yield world
+def join(can_rejoin: bool = False, until_exit: bool = False) -> Iterator[Member]:
+    """Start looking for the other ranks. Inside another `join`, this is the same member.
+
+    With `can_rejoin`, a job that asks for it recovers in place. With `until_exit`, the member of
+    such a job stays after the block, since a replacement may yet need what it remembers.
+    """
+    outer = _current.get()
+    member = outer or (_staying[0] if _staying else _enrol(can_rejoin, until_exit))
+    # A block that cannot be entered again ends the recovering, for good.
+    member.recovers &= can_rejoin
+    if outer:
+        yield member
         return
-    with contextlib.ExitStack() as stack:
-        _obey_sigterm()
-        try:
-            world = _meet(read_placement(), _Wait(timeout), stack)
-        except XgbctlError as error:
-            leave_termination_message(str(error))
-            raise
-        stack.callback(_current.reset, _current.set(world))
-        with _one_outcome(world):
-            yield world
+    token = _current.set(member)
+    try:
+        with _one_outcome(member):
+            try:
+                yield member
+            except SystemExit as error:
+                if is_success(error) and member not in _staying:
+                    _leave(member)
+                raise
+            if member not in _staying:
+                _leave(member)
+    finally:
+        _current.reset(token)
 
 
 def is_success(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and not error.code
 
 
-@contextlib.contextmanager
-def _one_outcome(world: World) -> Iterator[None]:
+def _enrol(can_rejoin: bool, until_exit: bool) -> Member:
+    stopping.obey_sigterm()
     try:
+        placement = read_placement()
+        member = Member(placement, can_rejoin and bool(placement.job_uid))
+    except XgbctlError as error:
+        leave_ending(Ending(str(error)))
+        raise
+    if until_exit and placement.job_uid:
+        _staying.append(member)
+        atexit.register(_leave_at_exit, member)
+    return member
+
+
+def _leave(member: Member) -> None:
+    if member.hub and member.hub.recovers:
+        # The work is done when rank 0 says so, whoever may be missing.
+        member.hub.dismiss(_DISMISSAL_SECONDS)
+    else:
+        member.world.finish()
+    if member.placement.rank == 0 and member.status.progress.rounds:
+        member.status.update(phase="Done", seconds_left=None)
+        leave_ending(Ending(progress=member.status.progress))
+    _close(member)
+
+
+def _leave_at_exit(member: Member) -> None:
+    if member not in _staying:
+        return
+    if uncaught := getattr(sys, "last_value", None):
+        failure = member.world.fail(failure_from(uncaught, member.placement.rank))
+    else:
         try:
-            yield
-        except SystemExit as error:
-            if is_success(error):
-                world.finish()
-            raise
-        world.finish()
+            _leave(member)
+            return
+        except GroupFailedError as error:
+            failure = member.world.fail(failure_from(error, member.placement.rank))
+            say(failure.message)
+    leave_ending(failure.ending)
+    _close(member)
+    if not uncaught:
+        sys.stdout.flush()
+        os._exit(failure.exit_status)
+
+
+def _close(member: Member) -> None:
+    _staying.clear()
+    member.close()
+
+
+@contextlib.contextmanager
+def _one_outcome(member: Member) -> Iterator[None]:
+    try:
+        yield
     except BaseException as error:
         if is_success(error):
             raise
-        first = world.fail(failure_from(error, world.rank))
-        leave_termination_message(first.message)
+        if isinstance(error, NeverMetError):
+            leave_ending(Ending(str(error)))
+            _close(member)
+            raise
+        first = member.world.fail(failure_from(error, member.placement.rank))
+        leave_ending(first.ending)
+        _close(member)
         if not isinstance(error, XgbctlError):
             raise  # The user's own exception keeps its type and its traceback.
         if first.lost:
@@ -80,80 +128,3 @@ def _one_outcome(world: World) -> Iterator[None]:
         if str(error) == first.message:
             raise
         raise GroupFailedError(first.message) from None
-
-
-class _Wait:
-    """Says now and then what a rank is waiting for, and gives up at the deadline."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self._timeout = timeout
-        self._start = time.monotonic()
-        self._reminders = 0
-
-    def still(self, reason: str) -> None:
-        waited = time.monotonic() - self._start
-        if self._timeout is not None and waited > self._timeout:
-            raise XgbctlError(f"the group did not form in {self._timeout:g} s: {reason}")
-        if waited // _REMINDER_SECONDS > self._reminders:
-            self._reminders += 1
-            say(f"still waiting after {waited:.0f} s: {reason}")
-
-
-def _meet(placement: Placement, wait: _Wait, stack: contextlib.ExitStack) -> World:
-    if placement.size == 1:
-        return World(0, 1, cpus.thread_count(ranks_on_machine=1))
-    hub = None
-    if placement.rank == 0:
-        hub = stack.enter_context(contextlib.closing(Hub(placement)))
-    link, welcome = _dial(placement, hub, wait)
-    threads = cpus.thread_count(welcome.ranks_on_machine)
-    world = World(placement.rank, placement.size, threads, link, welcome.master_address)
-    return stack.enter_context(contextlib.closing(world))
-
-
-def _dial(placement: Placement, hub: Hub | None, wait: _Wait) -> tuple[Link, Welcome]:
-    master = (placement.master_host, placement.master_port)
-    hello = Hello(placement.rank, placement.size, cpus.machine_id())
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            with contextlib.ExitStack() as unless_welcomed:
-                link = (
-                    hub.connect()
-                    if hub
-                    else Link(socket.create_connection(master, _CONNECT_SECONDS))
-                )
-                unless_welcomed.callback(link.close)
-                welcome = _greet(link, hello, hub, wait)
-                unless_welcomed.pop_all()
-                return link, welcome
-        except OSError as error:
-            wait.still(f"cannot reach rank 0 at {master[0]}:{master[1]} ({error})")
-            time.sleep(pause)
-            pause = min(pause + _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
-
-
-def _greet(link: Link, hello: Hello, hub: Hub | None, wait: _Wait) -> Welcome:
-    link.socket.settimeout(None)
-    link.send(Kind.HELLO, msgspec.json.encode(hello))
-    with selectors.DefaultSelector() as selector:
-        selector.register(link.socket, selectors.EVENT_READ)
-        while not selector.select(_LONGEST_PAUSE_SECONDS):
-            absent = ", ".join(map(str, hub.absent())) if hub else "rank 0's log says which"
-            wait.still(f"some ranks have not joined ({absent})")
-    kind, _, payload = link.receive()
-    if kind == Kind.FAILURE:
-        raise XgbctlError(msgspec.json.decode(payload, type=Failure).message)
-    if kind != Kind.WELCOME:
-        raise ConnectionError("the other end is not rank 0")
-    return msgspec.json.decode(payload, type=Welcome)
-
-
-def _obey_sigterm() -> None:
-    """A container's first process ignores SIGTERM unless it has a handler."""
-    if (
-        os.getpid() == 1
-        and threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    ):
-        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))

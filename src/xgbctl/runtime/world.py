@@ -1,29 +1,23 @@
 """A rank's view of its group, and messages between ranks.
 
 Guaranteed: once any rank has failed or is lost, every call here raises with that first cause, and a
-process that does not then leave the group is ended. Not guaranteed: that a frozen rank is noticed.
+process that does not then leave the group is ended.
 """
 
 import contextlib
-import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
-from xgbctl.runtime.failure import (
-    Failure,
-    GroupFailedError,
-    leave_termination_message,
-    left_early,
-    lost,
-    say,
-)
-from xgbctl.runtime.wire import EVERYONE, Kind, Link
+from xgbctl.runtime import stopping
+from xgbctl.runtime.failure import Failure, GroupFailedError, leave_ending, left_early, say
+from xgbctl.runtime.wire import EVERYONE, Frame, Kind, decode, encode
 
 T = TypeVar("T")
+Post: TypeAlias = Callable[[Frame], None]
 
 # After a peer dies, XGBoost sometimes deadlocks where no Python exception can reach it.
 GRACE_SECONDS = 10
@@ -35,23 +29,19 @@ class World:
     Values are what JSON can hold, and bytes. Give `type` to get dataclasses and the like back.
     """
 
-    def __init__(
-        self, rank: int, size: int, threads: int, link: Link | None = None, master_address: str = ""
-    ) -> None:
+    def __init__(self, rank: int, size: int, post: Post | None = None) -> None:
         self.rank = rank
         self.size = size
-        self.threads = threads  # this rank's share of the CPUs
-        self.master_address = master_address
+        self.threads = 1  # this rank's share of the CPUs
+        self.master_address = ""
         self.resources = contextlib.ExitStack()  # closed once all ranks have finished
-        self._link = link
+        self._post = post
         self._changed = threading.Condition()
         self._inboxes: defaultdict[int, deque[bytes]] = defaultdict(deque)
         self._leaving: set[int] = set()
         self._failure: Failure | None = None
         self._done = False
         self._closed = threading.Event()
-        if link:
-            threading.Thread(target=self._listen, args=[link], daemon=True).start()
 
     def __repr__(self) -> str:
         return f"World(rank={self.rank}, size={self.size})"
@@ -81,16 +71,12 @@ class World:
         self.check()
         if rank in (self.rank, EVERYONE):
             self._inboxes[self.rank].append(payload)
-        if self._link and rank != self.rank:
-            self._link.offer(Kind.DATA, payload, rank)
+        if rank != self.rank:
+            self._offer(Frame(Kind.DATA, payload, rank))
 
     def receive(self, rank: int) -> bytes:
-        with self._changed:
-            inbox = self._inboxes[rank]
-            self._changed.wait_for(lambda: inbox or self._failure or rank in self._leaving)
-        self.check()
-        if not inbox:
-            raise GroupFailedError(self.fail(left_early(rank)).message)
+        inbox = self._inboxes[rank]
+        self._await(lambda: bool(inbox), rank)
         return inbox.popleft()
 
     def check(self) -> None:
@@ -98,58 +84,75 @@ class World:
         if self._failure:
             raise GroupFailedError(self._failure.message)
 
+    def check_needed(self) -> None:
+        """As `check`. And a replacement that comes after the job's work is done exits with 0."""
+        self.check()
+        if self._done:
+            raise SystemExit(0)
+
+    @property
+    def is_over(self) -> bool:
+        return self._done or bool(self._failure)
+
     def fail(self, failure: Failure, patience: float = 0) -> Failure:
         """Report a failure, and return the group's first, which may be another rank's.
 
         A failure that may be a mere symptom waits `patience` seconds for the cause to come in.
         """
-        if self._link is None:
+        if self._post is None:
             self._failure = self._failure or failure
         elif not self._wait(patience):
-            self._link.offer(Kind.FAILURE, msgspec.json.encode(failure))
+            self._post(Frame(Kind.FAILURE, encode(failure)))
             self._wait(GRACE_SECONDS)
         return self._failure or failure
 
     def announce_leaving(self) -> None:
-        if self._link:
-            # Workers only ever wait for rank 0, and rank 0 for them.
-            self._link.offer(Kind.LEAVING, peer=EVERYONE if self.rank == 0 else 0)
+        # Workers only ever wait for rank 0, and rank 0 for them.
+        self._offer(Frame(Kind.LEAVING, peer=EVERYONE if self.rank == 0 else 0))
 
     def finish(self) -> None:
         """Wait for the other ranks, so that success on one means success on all."""
-        if self._link:
+        if self._post:
             self.announce_leaving()
-            self._link.offer(Kind.DONE)
+            self._post(Frame(Kind.DONE))
             self._wait(None)
         self.check()
 
+    def deliver(self, frame: Frame) -> None:
+        with self._changed:
+            if frame.kind == Kind.DATA:
+                self._inboxes[frame.peer].append(frame.payload)
+            elif frame.kind == Kind.LEAVING:
+                self._leaving.add(frame.peer)
+            elif frame.kind == Kind.FAILURE:
+                self._failure = self._failure or decode(frame.payload, Failure)
+            elif frame.kind == Kind.DONE:
+                self._done = True
+            self._changed.notify_all()
+
+    def end_if_stuck(self) -> None:
+        """After a failure, end the process unless it leaves the group in time."""
+        if self._failure and not self._closed.wait(GRACE_SECONDS):
+            say(self._failure.message)
+            leave_ending(self._failure.ending)
+            stopping.exit_now(self._failure.exit_status)
+
     def close(self) -> None:
         self._closed.set()
-        if self._link:
-            self._link.close()
         self.resources.close()
+
+    def _offer(self, frame: Frame) -> None:
+        if self._post:
+            self._post(frame)
+
+    def _await(self, arrived: Callable[[], bool], sender: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: arrived() or self.is_over or sender in self._leaving)
+        self.check()
+        if not arrived():
+            self.check_needed()
+            raise GroupFailedError(self.fail(left_early(sender)).message)
 
     def _wait(self, seconds: float | None) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: self._done or bool(self._failure), seconds)
-
-    def _listen(self, link: Link) -> None:
-        while not (self._done or self._failure):
-            try:
-                kind, sender, payload = link.receive()
-            except OSError:
-                kind, sender, payload = Kind.FAILURE, 0, msgspec.json.encode(lost(0))
-            with self._changed:
-                if kind == Kind.DATA:
-                    self._inboxes[sender].append(payload)
-                elif kind == Kind.LEAVING:
-                    self._leaving.add(sender)
-                elif kind == Kind.FAILURE:
-                    self._failure = msgspec.json.decode(payload, type=Failure)
-                else:
-                    self._done = True
-                self._changed.notify_all()
-        if self._failure and not self._closed.wait(GRACE_SECONDS):
-            say(self._failure.message)
-            leave_termination_message(self._failure.message)
-            os._exit(self._failure.exit_status)
+            return self._changed.wait_for(lambda: self.is_over, seconds)

@@ -14,11 +14,17 @@ def held_out(ordinals: Array, fraction: float, seed: int) -> Array:
     """Whether each row or group is for validation, going by its place in the table alone."""
     # SplitMix64 gives the n-th number of a random sequence without the ones before it.
     origin = np.random.SeedSequence(seed % 2**64).generate_state(1, np.uint64)
-    bits = origin + ordinals.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = scramble(origin + ordinals.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+    chosen: Array = bits / 2**64 < fraction
+    return chosen
+
+
+def scramble(bits: Array) -> Array:
+    """SplitMix64's mixing: each bit of the result depends on all 64."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    chosen: Array = (bits ^ (bits >> np.uint64(31))) / 2**64 < fraction
-    return chosen
+    mixed: Array = bits ^ (bits >> np.uint64(31))
+    return mixed
 
 
 def gather_groups(world: World, rows: pa.Table, column: str) -> tuple[pa.Table, Array]:

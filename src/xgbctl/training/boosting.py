@@ -10,30 +10,25 @@ import xgboost
 from xgboost.callback import TrainingCallback
 
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.communicator import communicator
 from xgbctl.runtime.failure import say
+from xgbctl.runtime.keeper import Keeper, Snapshot
 from xgbctl.runtime.membership import join
+from xgbctl.runtime.supervisor import supervise
 from xgbctl.runtime.world import World
 from xgbctl.training import model
-from xgbctl.training.evaluation import CustomMetric, Evaluation, whole_base_score
+from xgbctl.training.checkpoints import Checkpoints
+from xgbctl.training.evaluation import CustomMetric
 from xgbctl.training.features import Feature
-from xgbctl.training.matrices import binned_matrix, can_be_binned, exact_matrix
-from xgbctl.training.parameters import (
-    QUANTILE_OBJECTIVES,
-    Parameters,
-    check_names,
-    complete,
-    objective_of,
-    require_same,
-)
+from xgbctl.training.fingerprint import fingerprint
+from xgbctl.training.fit import TRAINING, Fit
+from xgbctl.training.parameters import comparable, require_same
 from xgbctl.training.progress import LogLines
-from xgbctl.training.rounds import EarlyStopping, Rounds
+from xgbctl.training.rounds import EarlyStopping
 from xgbctl.training.shard import Shard, reconcile
+from xgbctl.training.state import CallbackStates, State
 
 Loader: TypeAlias = Callable[[World], Shard | tuple[Any, Any]]
 EarlierModel: TypeAlias = str | os.PathLike[str] | xgboost.Booster | bytearray
-
-_TRAINING = "training"
 
 
 def train(
@@ -50,28 +45,40 @@ def train(
     verbose_eval: bool | int | None = True,
     xgb_model: EarlierModel | None = None,
     callbacks: Sequence[TrainingCallback] | None = None,
+    checkpoints: str | os.PathLike[str] | Checkpoints | None = None,
 ) -> xgboost.Booster:
     """Train one model on all ranks' data, and return it on every rank.
 
     `load(world)` returns this rank's rows, as `(data, label)` or a `Shard`. `evals` pairs such
-    functions with names, and may hold `load` itself. The other arguments are `xgboost.train`'s.
+    functions with names, and may hold `load` itself. `checkpoints` is a folder, on a disk or in a
+    bucket, to resume from after the loss of all ranks. The other arguments are `xgboost.train`'s.
     After early stopping, the model is cut to its best round.
     """
-    with join() as world:
+    with join(can_rejoin=True, until_exit=True) as member:
+        world = member.meet()
         data_sets = _name_data_sets(load, evals or [])
         if early_stopping_rounds and not evals:
             raise XgbctlError("early stopping needs validation data")
         require_same(world, params)
+        evaluated = {name: data_sets[loader] for loader, name in evals or []}
         arguments = {
             "num_boost_round": num_boost_round,
-            "evals": [(name, data_sets[loader]) for loader, name in evals or []],
+            "evals": list(evaluated.items()),
             "obj": obj is not None,
             "custom_metric": custom_metric is not None,
             "maximize": maximize,
             "early_stopping_rounds": early_stopping_rounds,
         }
         require_same(world, arguments)
-        earlier, earlier_features = _earlier_model(world, xgb_model)
+        member.status.update(phase="Loading", rounds=num_boost_round)
+        earlier_bytes = world.decide(lambda: _read_earlier_model(xgb_model), bytes)
+        store = checkpoints
+        if not isinstance(store, Checkpoints):
+            origin = {"xgb_model": hashlib.sha256(earlier_bytes).hexdigest()}
+            store = Checkpoints(os.fspath(store) if store else None, member)
+            store.open(comparable({**params, **arguments, **origin}))
+        earlier = xgboost.Booster(model_file=bytearray(earlier_bytes)) if earlier_bytes else None
+        earlier_features = model.features_of(earlier) if earlier else []
 
         # Loading comes before XGBoost's group forms, so that no timeout of its applies.
         shards, features = reconcile(
@@ -83,57 +90,42 @@ def train(
             if not features:
                 raise XgbctlError("xgb_model has categories, so the data must be a table")
             model.strip_dictionaries(earlier)
-        parameters = complete(world, params, shards[_TRAINING], features)
-        check_names(parameters, shards[_TRAINING])
-        if not (earlier or obj) and _misjudges_base_score(world, shards[_TRAINING], parameters):
-            parameters["base_score"] = whole_base_score(world, shards[_TRAINING], parameters)
+        keeper = Keeper(member, store.resume(fingerprint(world, shards, features)), store.write)
 
-        with communicator(world):
-            # The earlier model's splits need not fall on the edges of new bins.
-            binned = can_be_binned(parameters) and not earlier
-            matrices = {
-                name: binned_matrix(world, shard, features, parameters)
-                if binned and name == _TRAINING
-                else exact_matrix(shard, features, parameters)
-                for name, shard in shards.items()
-            }
-            evaluations = {}
-            for loader, name in evals or []:
-                key = data_sets[loader]
-                evaluations[name] = Evaluation(
-                    world, shards[key], matrices[key], parameters, custom_metric, obj is not None
-                )
-            # The matrices hold all that the rounds need.
-            del shards
-            pa.default_memory_pool().release_unused()
+        own_callbacks = CallbackStates(callbacks or [])
+        logs = [LogLines(int(verbose_eval))] if verbose_eval and world.rank == 0 else []
+        fit = Fit(
+            params,
+            shards,
+            features,
+            evaluated,
+            num_boost_round,
+            earlier,
+            obj,
+            custom_metric,
+            EarlyStopping(early_stopping_rounds, maximize) if early_stopping_rounds else None,
+            own_callbacks,
+            logs,
+            frees_shards=not member.recovers,
+        )
+        result = supervise(member, keeper, fit)
+        state = State.decode(result)
+        if store is not checkpoints:
+            store.finish(Snapshot(state.done, result))
 
-            logs = [LogLines(int(verbose_eval))] if verbose_eval and world.rank == 0 else []
-            rounds = Rounds(
-                world,
-                parameters,
-                matrices[_TRAINING],
-                obj,
-                evaluations,
-                [*(callbacks or []), *logs],
-                EarlyStopping(early_stopping_rounds, maximize) if early_stopping_rounds else None,
-            )
-            booster = xgboost.Booster(parameters, list(matrices.values()), model_file=earlier)
-            # On a rank with no rows, the booster would not pick these up by itself.
-            booster.feature_names = matrices[_TRAINING].feature_names
-            booster.feature_types = matrices[_TRAINING].feature_types
-            booster = rounds.run(booster, num_boost_round)
-
-        _require_one_model(world, booster)
+        own_callbacks.restore(state.callbacks)
+        member.status.update(**state.progress())
+        booster = state.booster()
         _store_features(world, booster, features)
         if evals_result is not None:
-            evals_result.update(rounds.history)
+            evals_result.update(state.history)
         return booster.reset()
 
 
 def _name_data_sets(load: Loader, evals: Sequence[tuple[Loader, str]]) -> dict[Loader, str]:
     """Each function is called once, however often it appears."""
-    names = {load: _TRAINING}
-    for loader, name in [(load, _TRAINING), *evals]:
+    names = {load: TRAINING}
+    for loader, name in [(load, TRAINING), *evals]:
         if not callable(loader):
             raise XgbctlError(
                 f"the {name} data must be given as a function that loads this rank's rows, "
@@ -145,38 +137,10 @@ def _name_data_sets(load: Loader, evals: Sequence[tuple[Loader, str]]) -> dict[L
     return names
 
 
-def _earlier_model(
-    world: World, source: EarlierModel | None
-) -> tuple[xgboost.Booster | None, list[Feature]]:
-    """Rank 0's, so that only it needs to reach the file."""
-
-    def read() -> bytes:
-        if isinstance(source, bytearray) and not source:
-            raise XgbctlError("xgb_model is empty")  # XGBoost would abort the process
-        return b"" if source is None else bytes(xgboost.Booster(model_file=source).save_raw())
-
-    data = world.decide(read)
-    if not data:
-        return None, []
-    booster = xgboost.Booster(model_file=bytearray(data))
-    return booster, model.features_of(booster)
-
-
-def _misjudges_base_score(world: World, shard: Shard, parameters: Parameters) -> bool:
-    if world.size == 1 or "base_score" in parameters or shard.base_margin is not None:
-        return False
-    # A rank with no rows has no weights either, and sums its part up in a different way.
-    return objective_of(parameters) in QUANTILE_OBJECTIVES or 0 in world.allgather(shard.rows)
-
-
-def _require_one_model(world: World, booster: xgboost.Booster) -> None:
-    digests = world.allgather(hashlib.sha256(booster.save_raw()).hexdigest())
-    for rank, digest in enumerate(digests):
-        if digest != digests[0]:
-            raise XgbctlError(
-                f"ranks 0 and {rank} ended with different models. "
-                "Does a callback change the model or its parameters on only some ranks?"
-            )
+def _read_earlier_model(source: EarlierModel | None) -> bytes:
+    if isinstance(source, bytearray) and not source:
+        raise XgbctlError("xgb_model is empty")  # XGBoost would abort the process
+    return b"" if source is None else bytes(xgboost.Booster(model_file=source).save_raw())
 
 
 def _store_features(world: World, booster: xgboost.Booster, features: list[Feature]) -> None:

@@ -18,6 +18,7 @@ from xgbctl.training.parameters import QUANTILE_OBJECTIVES
 from xgbctl.training.shard import Shard
 from xgbctl.training.tables import text
 from xgbctl.training.tables.batch import Batch, UnparsedError
+from xgbctl.training.tables.listing import Listing
 from xgbctl.training.tables.table import Table, open_table
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -39,8 +40,8 @@ class _Rows:
     groups: Array | None = None
 
 
-def load_shards(world: World, options: TrainOptions) -> Loaded:
-    data = open_table(world, options.data)
+def load_shards(world: World, options: TrainOptions, files: Listing) -> Loaded:
+    data = open_table(world, options.data, files[options.data])
     kinds = _choose_columns(data, options)
     features = {name: kind for name, kind in kinds.items() if name not in options.roles.values()}
     sets = {"train": _read(data, kinds, options)}
@@ -54,7 +55,7 @@ def load_shards(world: World, options: TrainOptions) -> Loaded:
         raise XgbctlError(f"{task.objective} needs --group, the column that names each row's query")
 
     if options.valid:
-        valid = open_table(world, options.valid)
+        valid = open_table(world, options.valid, files[options.valid])
         valid.require(kinds, "which the training data has")
         valid.require_kinds({name: kind for name, kind in kinds.items() if _typed(name, options)})
         sets["valid"] = _read(valid, kinds, options)

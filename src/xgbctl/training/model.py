@@ -16,6 +16,7 @@ import xgboost
 
 from xgbctl.errors import XgbctlError
 from xgbctl.training.features import Feature
+from xgbctl.training.model_folder import Renamed
 
 XGBOOST_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
@@ -34,15 +35,6 @@ _INTEGER_TYPES = {
 }
 # Names are stored, and ordered, as bytes. Those were signed before 3.5.
 _BYTES_KEY, _BYTE = ("values", "int8") if XGBOOST_VERSION < (3, 5) else ("utf8_bytes", "uint8")
-
-
-class Renamed(msgspec.Struct):
-    """What the model holds under another name than the data's."""
-
-    # From the column's name to the model's.
-    features: dict[str, str] = {}
-    # Columns whose categories the model knows only by number: their place in this list.
-    categories: dict[str, list[str]] = {}
 
 
 def store_features(booster: xgboost.Booster, features: Sequence[Feature]) -> None:

@@ -6,6 +6,7 @@ is not a model.
 
 import hashlib
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -13,11 +14,21 @@ import msgspec
 from xgbctl.errors import XgbctlError
 from xgbctl.training import output
 from xgbctl.training.columns import Kind
-from xgbctl.training.model import Renamed
 from xgbctl.training.storage import Location, locate
 
 FORMAT_VERSION = 1
 MODEL, REPORT, METRICS = "model.ubj", "report.html", "metrics.json"
+# A folder, which is there only until the model is.
+CHECKPOINTS = "checkpoints"
+
+
+class Renamed(msgspec.Struct):
+    """What the model holds under another name than the data's."""
+
+    # From the column's name to the model's.
+    features: dict[str, str] = {}
+    # Columns whose categories the model knows only by number: their place in this list.
+    categories: dict[str, list[str]] = {}
 
 
 class Metrics(msgspec.Struct, kw_only=True):
@@ -25,6 +36,8 @@ class Metrics(msgspec.Struct, kw_only=True):
 
     format_version: int = FORMAT_VERSION
     model_sha256: str
+    # Of the job that made it, if that recovers in place.
+    job_uid: str = ""
     xgboost_version: str
     data: str
     label: str
@@ -55,12 +68,36 @@ def check_output(folder: Location, overwrite: bool, allow_ephemeral: bool) -> No
         _refuse_another_model(folder)
 
 
-def publish(folder: Location, files: dict[str, bytes], overwrite: bool) -> None:
+def completion(folder: Location) -> bytes:
+    """metrics.json as it is now, or nothing."""
+    return (folder / METRICS).read() if (folder / METRICS).exists() else b""
+
+
+def made_by(job_uid: str, folder: Location | None) -> Metrics | None:
+    """The folder's metrics, if its model is that job's."""
+    if not (job_uid and folder):
+        return None
+    try:
+        metrics = msgspec.json.decode(completion(folder), type=Metrics)
+    except ValueError:
+        return None
+    return metrics if metrics.job_uid == job_uid else None
+
+
+def publish(
+    folder: Location,
+    files: dict[str, bytes],
+    overwrite: bool,
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    """`check` may call it off, before anything is written and before anything is replaced."""
     if not overwrite:
         _refuse_another_model(folder)
+    check()
     # An earlier model stays whole until all of the new one has been stored.
     for name in (MODEL, REPORT, METRICS):
         output.stage(folder / name, operator.methodcaller("write", files[name]))
+    check()
     output.remove(folder / METRICS)
     for name in (MODEL, REPORT, METRICS):
         output.commit(folder / name)

@@ -24,7 +24,7 @@ def check_writable(target: Location, allow_ephemeral: bool) -> None:
                 f"{target} would vanish with the pod. Write to a persistent volume, s3:// or "
                 "gs://, or give --allow-ephemeral-output if another container copies it away"
             )
-    if target.info().type == pa.fs.FileType.Directory:
+    if target.is_folder():
         raise XgbctlError(f"cannot write {target}: it is a folder")
     probe = target.parent / f".{target.base_name}.probe"
     _write(probe, target, lambda stream: None)

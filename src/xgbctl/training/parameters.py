@@ -41,14 +41,18 @@ def metrics_of(parameters: Mapping[str, Any]) -> list[str]:
     return [metrics] if isinstance(metrics, str) else list(metrics)
 
 
-def require_same(world: World, settings: Mapping[str, Any]) -> None:
-    """Ranks with different settings would each end with a different model, and no error."""
-    own = {
+def comparable(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Those that shape the model, as text."""
+    return {
         name: json.dumps(value, sort_keys=True, default=lambda value: np.asarray(value).tolist())
         for name, value in settings.items()
         if name not in _PER_RANK
     }
-    first, *others = world.allgather(own)
+
+
+def require_same(world: World, settings: Mapping[str, Any]) -> None:
+    """Ranks with different settings would each end with a different model, and no error."""
+    first, *others = world.allgather(comparable(settings))
     for rank, other in enumerate(others, start=1):
         for name in sorted(first.keys() | other.keys()):
             if first.get(name) != other.get(name):

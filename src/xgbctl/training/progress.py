@@ -1,5 +1,6 @@
 """Showing the rounds as they pass: a bar on a terminal, and lines in a log."""
 
+import math
 import re
 import sys
 from datetime import UTC, datetime
@@ -14,6 +15,12 @@ def scores_at(history: Any, index: int) -> dict[str, float]:
         for name, metrics in history.items()
         for metric, scores in metrics.items()
     }
+
+
+def summary(round: int, scores: dict[str, float]) -> dict[str, Any]:
+    """Fields of a progress report. Its metric is the last, which early stopping goes by too."""
+    metric, value = [("", math.nan), *scores.items()][-1]
+    return {"round": round, "metric": metric, "value": value if math.isfinite(value) else None}
 
 
 def log_line(round: int, scores: dict[str, float]) -> str:
@@ -71,7 +78,7 @@ class Bar(TrainingCallback):
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         last = list(scores_at(evals_log, -1).items())[-1:]
         text = "".join(f"{name} {score:.5g}" for name, score in last)
-        self._bar.update(self._task, advance=1, description=text)
+        self._bar.update(self._task, completed=epoch + 1, description=text)
         return False
 
     def after_training(self, model: Any) -> Any:

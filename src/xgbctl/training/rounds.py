@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
@@ -13,13 +13,18 @@ from xgbctl.errors import XgbctlError
 from xgbctl.runtime.world import World
 from xgbctl.training.evaluation import Scores
 from xgbctl.training.parameters import Parameters
-
-# By data set, then by metric, a value for each round.
-History: TypeAlias = dict[str, dict[str, list[float]]]
+from xgbctl.training.state import History, Snapshots, State
 
 _HIGHER_IS_BETTER = {"auc", "aucpr", "pre", "map", "ndcg", "ams", "interval-regression-accuracy"}
 # Unlike anything that XGBoost itself sends.
 _ROLL_CALL = 0x5847_4243_0000
+# Above any number of ranks, so that one sum holds two counts.
+_SECOND_COUNT = 2**16
+
+
+class _Vote(NamedTuple):
+    stop: bool
+    snapshot: bool
 
 
 @dataclass(frozen=True)
@@ -56,68 +61,83 @@ class Rounds:
     evaluations: Mapping[str, Callable[[xgboost.Booster], Scores]]
     callbacks: Sequence[TrainingCallback]
     early_stopping: EarlyStopping | None
+    state: State
+    snapshots: Snapshots
 
     def __post_init__(self) -> None:
-        self.history: History = {}
+        self.history = self.state.history
         self._any_callbacks = any(self.world.allgather(bool(self.callbacks)))
 
     def run(self, booster: xgboost.Booster, count: int) -> xgboost.Booster:
-        """Up to `count` more rounds. The result is cut to the best round, if one was chosen."""
-        booster.set_attr(best_iteration=None, best_score=None)
-        first = booster.num_boosted_rounds()
-        snapshot = None
+        """Until `count` rounds are done. The result is cut to the best round, if one was chosen."""
+        state = self.state
+        if not state.done:
+            booster.set_attr(best_iteration=None, best_score=None)
+            state.first = booster.num_boosted_rounds()
         for callback in self.callbacks:
             booster = callback.before_training(booster)
-        for epoch in range(count):
-            if self._any_stops("before_iteration", booster, epoch):
+        self.snapshots.start(state)
+        for epoch in range(state.done, count):
+            stop = self._stops("before_iteration", booster, epoch)
+            if self._any_callbacks and self._vote(stop).stop:
                 break
             booster.update(self.matrix, epoch, self.objective)
+            state.done = epoch + 1
             self._evaluate(booster)
-            stale = False
-            if self.early_stopping:
-                best, score = self.early_stopping.best(self.history)
-                booster.set_attr(best_iteration=str(first + best), best_score=str(score))
-                stale = epoch - best >= self.early_stopping.patience
-                if best == epoch and _rewrites_earlier_rounds(self.parameters):
-                    snapshot = booster.save_raw()
-            if self._any_stops("after_iteration", booster, epoch) or stale:
+            stale = self._is_stale(booster, epoch)
+            stop = self._stops("after_iteration", booster, epoch)
+            # Each rank's pause is a pause for all, so they take their snapshots together.
+            vote = self._vote(stop, self.snapshots.is_due())
+            if vote.stop or stale:
                 break
+            if vote.snapshot:
+                self.snapshots.take(state, booster)
         for callback in self.callbacks:
             booster = callback.after_training(booster)
         self._vote(stop=False)
-        if snapshot:
-            booster.load_model(snapshot)
+        if state.best_model:
+            booster.load_model(bytearray(state.best_model))
         return _cut_to_best(booster, self.parameters)
+
+    def _is_stale(self, booster: xgboost.Booster, epoch: int) -> bool:
+        if not self.early_stopping:
+            return False
+        best, score = self.early_stopping.best(self.history)
+        booster.set_attr(best_iteration=str(self.state.first + best), best_score=str(score))
+        if best == epoch and _rewrites_earlier_rounds(self.parameters):
+            self.state.best_model = bytes(booster.save_raw())
+        return epoch - best >= self.early_stopping.patience
 
     def _evaluate(self, booster: xgboost.Booster) -> None:
         for name, evaluate in self.evaluations.items():
             for metric, score in evaluate(booster).items():
                 self.history.setdefault(name, {}).setdefault(metric, []).append(score)
 
-    def _any_stops(self, hook: str, booster: xgboost.Booster, epoch: int) -> bool:
+    def _stops(self, hook: str, booster: xgboost.Booster, epoch: int) -> bool:
         stops = [
             getattr(callback, hook)(booster, epoch, self.history) for callback in self.callbacks
         ]
-        return self._vote(any(stops))
+        return any(stops)
 
-    def _vote(self, stop: bool) -> bool:
+    def _vote(self, stop: bool, snapshot: bool = False) -> _Vote:
         """One rank's callback stops all of them.
 
         If a callback has made a collective call on some ranks only, this call pairs with that one,
         and the roll call comes out wrong.
         """
-        if not self._any_callbacks or self.world.size == 1:
-            return stop
+        if self.world.size == 1:
+            return _Vote(stop, snapshot)
         total = xgboost.collective.allreduce(
-            np.array([_ROLL_CALL + stop], np.uint64), xgboost.collective.Op.SUM
+            np.array([_ROLL_CALL + stop + snapshot * _SECOND_COUNT], np.uint64),
+            xgboost.collective.Op.SUM,
         )
-        stops = int(total[0]) - _ROLL_CALL * self.world.size
-        if not 0 <= stops <= self.world.size:
+        snapshots, stops = divmod(int(total[0]) - _ROLL_CALL * self.world.size, _SECOND_COUNT)
+        if not (0 <= snapshots <= self.world.size and stops <= self.world.size):
             raise XgbctlError(
                 "the ranks are out of step: a callback must not create a DMatrix or call "
                 "Booster.eval on only some of them"
             )
-        return stops > 0
+        return _Vote(stops > 0, snapshots > 0)
 
 
 def _rewrites_earlier_rounds(parameters: Parameters) -> bool:

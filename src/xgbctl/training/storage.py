@@ -58,6 +58,10 @@ class Location:
         return isinstance(self.filesystem, pa.fs.LocalFileSystem)
 
     @property
+    def absolute_name(self) -> str:
+        return self.path if self.is_local else self.name
+
+    @property
     def parent(self) -> "Location":
         name = self.name.rstrip("/").rpartition("/")[0] or "."
         return Location(name, self.filesystem, self.path.rpartition("/")[0] or "/")
@@ -71,6 +75,9 @@ class Location:
 
     def exists(self) -> bool:
         return bool(self.info().type != pa.fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == pa.fs.FileType.Directory)
 
     def children(self) -> list[pa.fs.FileInfo]:
         def attempt() -> list[pa.fs.FileInfo]:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import sys
 import time
 from collections import defaultdict
@@ -11,43 +12,64 @@ from typing import Any
 import msgspec
 import numpy as np
 import xgboost
-from xgboost.callback import TrainingCallback
 from xgboost.core import XGBoostError
 
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.member import Member
 from xgbctl.runtime.world import World
 from xgbctl.training import model_folder, progress, report
 from xgbctl.training.boosting import Loader, train
+from xgbctl.training.checkpoints import Checkpoints
 from xgbctl.training.evaluation import only_means_over_rows
 from xgbctl.training.loading import Loaded, load_shards
 from xgbctl.training.model import renamed_in
 from xgbctl.training.model_folder import Metrics
 from xgbctl.training.options import TrainOptions
-from xgbctl.training.parameters import Parameters, negatives_per_positive, require_same
-from xgbctl.training.rounds import History
-from xgbctl.training.storage import locate
+from xgbctl.training.parameters import Parameters, comparable, negatives_per_positive, require_same
+from xgbctl.training.state import History
+from xgbctl.training.storage import Location, locate
 
 _MOST_NAMES_SHOWN = 20
 
 
-class _Settings(TrainingCallback):
-    """Notes what `train` and XGBoost made of the parameters."""
-
-    def after_training(self, model: xgboost.Booster) -> xgboost.Booster:
-        self.learner = json.loads(model.save_config())["learner"]
-        return model
-
-
-def train_on_table(world: World, options: TrainOptions) -> None:
-    started = time.monotonic()
+def train_on_table(member: Member, options: TrainOptions) -> None:
+    job_uid = member.placement.job_uid
+    if not job_uid:
+        member.meet()  # So that all ranks hear of it, if the output cannot be reached.
+    checkpoints = Checkpoints(
+        options.output and f"{options.output.rstrip('/')}/{model_folder.CHECKPOINTS}",
+        member,
+        options.overwrite,
+    )
     # Only rank 0 needs to reach the output.
-    folder = locate(options.output) if options.output and world.rank == 0 else None
+    folder = locate(options.output) if options.output and member.placement.rank == 0 else None
+    # The master before us may have published the model, and the workers may have left since.
+    metrics = model_folder.made_by(job_uid, folder) or _train(member, options, folder, checkpoints)
+    if metrics:
+        _conclude(member, metrics, checkpoints, options)
+
+
+def _train(
+    member: Member, options: TrainOptions, folder: Location | None, checkpoints: Checkpoints
+) -> Metrics | None:
+    """What was published, on rank 0."""
+    started, job_uid = time.monotonic(), member.placement.job_uid
+    world = member.meet()
+    found = model_folder.completion(folder) if folder else b""
+    # That master may have lived on for a moment after it was replaced.
+    if metrics := model_folder.made_by(job_uid, folder):
+        return metrics
     if folder:
         model_folder.check_output(folder, options.overwrite, options.allow_ephemeral_output)
     not_shared = ("parameters", "output", "overwrite", "allow_ephemeral_output")
-    require_same(world, {k: v for k, v in vars(options).items() if k not in not_shared})
+    shared = {name: value for name, value in vars(options).items() if name not in not_shared}
+    require_same(world, shared)
     require_same(world, options.parameters)
 
-    loaded = load_shards(world, options)
+    member.status.update(phase="Loading", rounds=options.rounds)
+    sources = [source for source in (options.data, options.valid) if source]
+    files = checkpoints.open(comparable(shared | options.parameters), sources)
+    loaded = load_shards(world, options, files)
     rows = {name: world.allgather(shard.rows) for name, shard in loaded.shards.items()}
     parameters = options.parameters | {"objective": loaded.task.objective}
     if loaded.task.classes and loaded.task.objective.startswith("multi:"):
@@ -58,16 +80,37 @@ def train_on_table(world: World, options: TrainOptions) -> None:
     if world.rank == 0:
         _introduce(loaded, rows)
 
-    settings = _Settings()
-    booster, history = _boost(world, options, parameters, loaded, settings)
+    booster, history = _boost(world, options, parameters, loaded, checkpoints)
     if world.rank != 0:
-        return
-    model = bytes(booster.save_raw())
+        return None
+    member.status.update(phase="Publishing")
+    metrics = _describe(options, parameters, loaded, booster, history, rows, started)
+    metrics.job_uid = job_uid
+    if folder:
+        try:
+            _publish(world, folder, found, booster, metrics, options.overwrite)
+        except XgbctlError:
+            if published := model_folder.made_by(job_uid, folder):
+                return published
+            raise
+    return metrics
+
+
+def _describe(
+    options: TrainOptions,
+    parameters: Parameters,
+    loaded: Loaded,
+    booster: xgboost.Booster,
+    history: History,
+    rows: dict[str, list[int]],
+    started: float,
+) -> Metrics:
+    learner = json.loads(booster.save_config())["learner"]
     # A linear model does not count its rounds.
     trained = max((len(scores) for one in history.values() for scores in one.values()), default=0)
     kept = booster.best_iteration + 1 if options.early_stopping else options.rounds
-    metrics = Metrics(
-        model_sha256=hashlib.sha256(model).hexdigest(),
+    return Metrics(
+        model_sha256=hashlib.sha256(booster.save_raw()).hexdigest(),
         xgboost_version=xgboost.__version__,
         data=options.data,
         label=options.label,
@@ -82,26 +125,44 @@ def train_on_table(world: World, options: TrainOptions) -> None:
         parameters=parameters,
         rows={name: sum(counts) for name, counts in rows.items()},
         rows_per_rank=np.sum(list(rows.values()), axis=0).tolist(),
-        threads=int(settings.learner["generic_param"]["nthread"]),
-        device=settings.learner["generic_param"]["device"],
+        threads=int(learner["generic_param"]["nthread"]),
+        device=learner["generic_param"]["device"],
         seconds=round(time.monotonic() - started, 3),
         features=loaded.features,
         renamed=renamed_in(booster),
         importance=_importance(booster, list(loaded.features)),
         history=history,
     )
-    if folder:
-        files = {
-            model_folder.MODEL: model,
-            model_folder.REPORT: report.render(metrics).encode(errors="replace"),
-            model_folder.METRICS: msgspec.json.format(msgspec.json.encode(metrics)) + b"\n",
-        }
-        model_folder.publish(folder, files, options.overwrite)
-    _conclude(metrics, f"model in {folder}" if folder else "no --output, so nothing was saved")
+
+
+def _publish(
+    world: World,
+    folder: Location,
+    found: bytes,
+    booster: xgboost.Booster,
+    metrics: Metrics,
+    overwrite: bool,
+) -> None:
+    def check() -> None:
+        # A master that was cut off may not know yet that another has taken its place.
+        world.check()
+        if model_folder.completion(folder) != found:
+            raise XgbctlError(f"another run has put its model in {folder} since this one began")
+
+    files = {
+        model_folder.MODEL: bytes(booster.save_raw()),
+        model_folder.REPORT: report.render(metrics).encode(errors="replace"),
+        model_folder.METRICS: msgspec.json.format(msgspec.json.encode(metrics)) + b"\n",
+    }
+    model_folder.publish(folder, files, overwrite, check)
 
 
 def _boost(
-    world: World, options: TrainOptions, parameters: Parameters, loaded: Loaded, settings: _Settings
+    world: World,
+    options: TrainOptions,
+    parameters: Parameters,
+    loaded: Loaded,
+    checkpoints: Checkpoints,
 ) -> tuple[xgboost.Booster, History]:
     def loader(name: str) -> Loader:
         # Handing the shard over lets `train` free it once its matrix is built.
@@ -126,7 +187,8 @@ def _boost(
             early_stopping_rounds=options.early_stopping,
             evals_result=history,
             verbose_eval=not bars,
-            callbacks=[settings, *bars],
+            callbacks=bars,
+            checkpoints=checkpoints,
         )
     return booster, history
 
@@ -158,8 +220,25 @@ def _introduce(loaded: Loaded, rows: dict[str, list[int]]) -> None:
     print(f"objective {loaded.task.objective}, {loaded.task.reason}", flush=True)
 
 
-def _conclude(metrics: Metrics, outcome: str) -> None:
-    scores = progress.scores_at(metrics.history, metrics.rounds - 1)
+def _conclude(
+    member: Member, metrics: Metrics, checkpoints: Checkpoints, options: TrainOptions
+) -> None:
+    checkpoints.clear()
+    # JSON has null for a score that is undefined.
+    scores = {
+        name: math.nan if score is None else score
+        for name, score in progress.scores_at(metrics.history, metrics.rounds - 1).items()
+    }
+    member.status.update(
+        **progress.summary(metrics.rounds_trained, scores),
+        rounds=options.rounds,
+        model=locate(options.output).absolute_name if options.output else "",
+        checkpoint_round=None,
+        checkpoint_error="",
+    )
+    outcome = (
+        f"model in {options.output}" if options.output else "no --output, so nothing was saved"
+    )
     print(f"kept {metrics.rounds} of {metrics.rounds_trained} rounds in {metrics.seconds:.1f} s")
     if sys.stdout.isatty():
         print(", ".join(f"{name} {score:.6g}" for name, score in scores.items()))

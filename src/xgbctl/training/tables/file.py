@@ -51,7 +51,7 @@ def open_listed(listed: Listed) -> pa.NativeFile:
     file = location.filesystem.open_input_file(location.path)
     if file.size() != listed.size:
         raise XgbctlError(
-            f"{listed.name} has {file.size()} bytes, but had {listed.size} when rank 0 listed it: "
-            "it is being written, or the ranks see different files"
+            f"{listed.name} has {file.size()} bytes, but had {listed.size} when first listed: "
+            "it has changed, or the ranks see different files"
         )
     return file

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import TypeAlias
 from urllib.parse import unquote
 
 import msgspec
@@ -26,6 +27,10 @@ class Listed(msgspec.Struct):
     partition: dict[str, str | None]
     # From those above it. They can be asked for by name, but the user did not offer them.
     outer_partition: dict[str, str | None]
+
+
+# The files of each table, by the name that the user gave it.
+Listing: TypeAlias = dict[str, list[Listed]]
 
 
 def list_files(source: str) -> list[Listed]:

@@ -143,8 +143,9 @@ class Table:
         return kinds
 
 
-def open_table(world: World, source: str) -> Table:
-    listed: list[Listed] = world.decide(lambda: list_files(source), list[Listed])
+def open_table(world: World, source: str, listed: list[Listed] | None = None) -> Table:
+    pa.set_cpu_count(world.threads)
+    listed = listed or world.decide(lambda: list_files(source), list[Listed])
     # On a disk, threads would save no time, and each would keep its buffers' memory.
     each: Callable[..., Any] = map if locate(source).is_local else overlapped
     files = _spread(world, functools.partial(each, _describe), listed, DataFile)

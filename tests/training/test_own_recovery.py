@@ -1,0 +1,184 @@
+"""In-place recovery of a script that calls `xgbctl.train`."""
+
+import contextlib
+import functools
+import os
+import pickle
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import scipy.sparse
+import xgboost
+from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
+
+import xgbctl
+from tests.runtime.ranks import Group, script
+from tests.training.kills import RuntimeJob, snapshot_every_round, until
+from xgbctl.runtime import attempt, patience
+
+pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only on Linux is training a child")
+
+
+def rows(world, seed=0):
+    with Path("loads").open("a") as loads:
+        loads.write(f"{world.rank}")
+    # Only rank 0's first draw counts, or a replacement's rows would differ.
+    world.decide(lambda: os.urandom(8))
+    world.allgather(world.rank)
+    rng = np.random.default_rng([seed, world.rank])
+    data = rng.normal(size=(300, 4)).astype(np.float32)
+    return data, data[:, 0] + rng.normal(size=300)
+
+
+def sparse_rows(world, seed=0):
+    data, label = rows(world, seed)
+    return scipy.sparse.csr_matrix(np.maximum(data, 0)), label
+
+
+class At(TrainingCallback):
+    """Does something on rank 1, and notes every epoch."""
+
+    def __init__(self, epoch, action):
+        self.epoch, self.action, self.seen = epoch, action, []
+
+    def after_iteration(self, model, epoch, evals_log):
+        self.seen.append(epoch)
+        if epoch == self.epoch and os.environ["RANK"] == "1":
+            self.action()
+        return False
+
+
+def pause_once():
+    if not Path("paused").exists():
+        Path("paused").touch()
+        time.sleep(600)
+
+
+def fit(action, params=None, load=rows, forks=True, stateful=False, **limits):
+    vars(patience).update(limits)
+    attempt._can_fork = lambda: forks
+    # So that the latest snapshot is from the middle, however fast the rounds are.
+    snapshot_every_round()
+    at, history = At(8, action), {}
+    schedule = LearningRateScheduler(lambda epoch: 0.3 / (1 + epoch / 9))
+    booster = xgbctl.train(
+        params or {},
+        load,
+        30,
+        evals=[(functools.partial(load), "again"), (functools.partial(load, seed=1), "valid")],
+        evals_result=history,
+        callbacks=[at, schedule, EarlyStopping(rounds=9)] if stateful else [at],
+    )
+    written = Path(f"written-{os.getpid()}")
+    written.write_bytes(pickle.dumps((bytes(booster.save_raw()), history, at.seen)))
+    written.rename(f"result-{os.environ['RANK']}")
+    # These processes would end without the exit handlers, in which a rank waits for the others.
+    time.sleep(600)
+
+
+def results(size):
+    paths = [Path(f"result-{rank}") for rank in range(size)]
+    until(lambda: all(map(Path.exists, paths)), "the results")
+    found = [pickle.loads(path.read_bytes()) for path in paths]
+    for path in (*paths, Path("loads")):
+        path.unlink()
+    return found
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stateful": True},
+        {"load": sparse_rows},
+        {"params": {"objective": "reg:absoluteerror"}},
+        {"params": {"tree_method": "approx", "num_parallel_tree": 2}},
+    ],
+    ids=["callbacks", "sparse", "quantile", "forest"],
+)
+def test_only_the_replacement_loads_and_all_comes_out_the_same(group, options):
+    RuntimeJob(group(3), functools.partial(fit, int, **options)).start()
+    expected, *_ = results(3)
+
+    job = RuntimeJob(group(3), functools.partial(fit, pause_once, **options)).start()
+    until(Path("paused").exists, "round 9")
+    job.replace(0)
+    until(Path("result-0").exists, "the end")
+
+    assert sorted(Path("loads").read_text()) == list("000000111222")
+    assert results(3) == [expected] * 3
+    assert expected[2] == list(range(len(expected[1]["valid"].popitem()[1])))
+
+
+def test_where_forking_is_unsafe_a_thread_trains_and_recovers(group):
+    RuntimeJob(group(2), functools.partial(fit, int)).start()
+    expected = results(2)
+    job = RuntimeJob(group(2), functools.partial(fit, pause_once, forks=False)).start()
+    until(Path("paused").exists, "round 9")
+    job.replace(1)
+    # XGBoost may deadlock, and then a thread cannot be killed. The whole group would restart.
+    until(lambda: Path("result-0").exists() or job.ranks[0].poll(), "an outcome")
+    assert job.ranks[0].poll() == 141 or results(2) == expected
+
+
+def test_a_slow_rank_is_left_alone(group):
+    slow = functools.partial(fit, functools.partial(time.sleep, 4), TICK_SECONDS=0.05)
+    job = RuntimeJob(group(2), slow).start()
+    until(lambda: (report := job.report()) and report.missing == () and report, "the group")
+    while not Path("result-0").exists():
+        assert job.report().missing == ()
+        time.sleep(0.1)
+    assert b"xgbctl_training_recoveries_total 0.0" in job.get(0, "/metrics")
+
+
+def bad_callback():
+    raise KeyError("age")
+
+
+def test_an_error_in_the_users_code_is_that_ranks_own_and_final(group):
+    ranks = RuntimeJob(group(3), functools.partial(fit, bad_callback)).start().wait()
+    for rank in ranks:
+        assert (rank.status, rank.ending.rank, rank.ending.permanent) == (1, 1, True)
+        assert rank.ending.message == "KeyError: 'age' (on rank 1)"
+    assert [rank.err.count("in bad_callback") for rank in ranks] == [0, 1, 0]
+
+
+def crash():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_attempts_that_gain_nothing_end_in_a_restart_of_the_group(group):
+    for rank in RuntimeJob(group(2), functools.partial(fit, crash)).start().wait():
+        assert (rank.status, rank.ending.rank, rank.ending.permanent) == (141, 1, False)
+        assert "rank 1 got SIGKILL, and 3 attempts in a row gained no" in rank.ending.message
+
+
+TWO_MODELS = """
+    import numpy, pathlib
+    def load(world):
+        data = numpy.random.default_rng(world.rank).normal(size=(200, 3))
+        return data, data[:, 0]
+    models = [xgbctl.train({"max_depth": d}, load, 4, evals=[(load, "t")]) for d in (1, 2)]
+    if os.environ["RANK"] == "0":
+        if os.environ["XGBCTL_INCARNATION"] == "1":
+            models[0].save_model("first.ubj")
+            print("saving")
+            time.sleep(600)
+        models[0].save_model("again.ubj")
+        models[1].save_model("second.ubj")
+"""
+
+
+def test_workers_stay_until_the_masters_script_has_ended(group, tmp_path):
+    with contextlib.closing(Group(tmp_path, 2)) as ranks:
+        job = RuntimeJob(ranks, script(TWO_MODELS)).start()
+        until(lambda: job.check_alive() or "saving" in job.output(), "both models")
+        job.replace(0)
+        master, _ = job.succeed()
+    assert "round=" not in master.out
+    assert Path("again.ubj").read_bytes() == Path("first.ubj").read_bytes()
+    assert xgboost.Booster(model_file="second.ubj").num_boosted_rounds() == 4
+    assert (master.ending.progress.round, master.ending.progress.metric) == (4, "t-rmse")
