@@ -11,7 +11,7 @@ from tests.e2e.pods import script_job
 
 REPLICAS = ("master-0", "worker-0", "worker-1")
 
-# Boosts until a test gives the master the file `finish`.
+# Boosts until a test gives the master the file `finish`, or any rank the file `fail`.
 TRAIN = """
     import os, time
     import numpy, xgboost, xgbctl
@@ -20,6 +20,8 @@ TRAIN = """
         def after_iteration(self, model, epoch, evals_log):
             print("boosted round", epoch)
             time.sleep(0.2)
+            if os.path.exists("/tmp/fail"):
+                raise ValueError("bad label")
             return world.broadcast(os.path.exists("/tmp/finish"))
 
     with xgbctl.collective() as world:
@@ -285,3 +287,16 @@ def test_a_node_that_is_cut_off_is_named_until_it_is_back(cluster, kubectl, syst
     assert f"node {far}" in cause["message"]
     wait_until(lambda: "cause" not in job.status(), "the cause to clear", 120)
     assert uids(job) == pods
+
+
+def test_an_exception_in_a_collective_is_blamed_on_the_rank_that_raised_it(kubectl):
+    job = start(kubectl, manifest(TRAIN), "boosted round 1")
+
+    tell(job, "worker-1", "fail")
+
+    job.wait_for("Failed")
+    wait_until(lambda: phases(job) == ["Failed"] * 3, "the peers to exit too")
+    cause = job.status()["cause"]
+    assert (cause["pod"], cause["rank"], cause["exitCode"]) == ("job-worker-1", 2, 1)
+    assert "ValueError: bad label" in cause["message"]
+    assert job.status()["restarts"] == 0

@@ -1,0 +1,79 @@
+"""In-place recovery on real pods. One job goes through all of it, since each run takes a while."""
+
+import re
+import time
+
+from testbed import REPOSITORY
+from testbed.processes import wait_until
+from tests.e2e.recovering import PENGUINS, Recovering, is_ready, preferring
+
+FLAGS = f"{PENGUINS} --rounds 1500"
+
+
+def goes_on(job):
+    """Until the present pods have gained rounds together."""
+    _, round = job.until_round(1, after=time.time())
+    job.until_round(round + 20)
+
+
+def test_lost_pods_a_lost_node_and_a_suspension_leave_the_same_model(cluster, kubectl):
+    home, other = cluster.nodes
+    job = Recovering.start(kubectl, "disturbed", FLAGS, home, worker_pod=preferring(other))
+    job.until_round(20)
+
+    for replica in ("worker-1", "master-0"):
+        before = job.uids()
+        job.delete(replica)
+        job.until_replaced(replica, before[replica])
+        goes_on(job)
+        assert {name for name, uid in job.uids().items() if uid != before[name]} == {replica}
+    assert job.rounds()[0][1] > 1
+    row = re.compile(r" [1-9]\d* +valid-mlogloss=\S+ +\d\w*s")
+    wait_until(lambda: row.search(kubectl("get", "xgboostjobs").stdout), "round, metric and time")
+
+    before = job.uids()
+    assert job.pods()["worker-0"]["spec"]["nodeName"] == other
+    cluster.cut(other)
+    try:
+        for replica in ("worker-0", "worker-1"):
+            job.until_replaced(replica, before[replica])
+        goes_on(job)
+    finally:
+        cluster.heal(other)
+        wait_until(lambda: is_ready(kubectl, other), "the node to be back", 120)
+    assert job.uids()["master-0"] == before["master-0"]
+
+    reached = job.rounds()[-1][1]
+    assert reached < 1500
+    job.suspend(True)
+    wait_until(lambda: not job.children(), "the pods to go", 120)
+    job.suspend(False)
+    assert job.until_round(1)[1] > reached / 2
+    job.wait_for("Succeeded")
+
+    status = job.status()
+    progress = status["progress"]
+    assert not status.get("retries")
+    assert (progress["round"], progress["model"]) == (1500, f"/out/{kubectl.namespace}/disturbed")
+    assert f"valid-mlogloss={progress['value']:.6g}" in job.logs("master-0").splitlines()[-2]
+
+    undisturbed = Recovering.start(kubectl, "undisturbed", FLAGS, home)
+    undisturbed.wait_for("Succeeded")
+    assert job.model_hash(home) == undisturbed.model_hash(home)
+
+
+def test_an_error_in_the_data_is_not_retried(kubectl):
+    job = Recovering.start(kubectl, "wrong", f"{FLAGS} --drop wingspan")
+    job.wait_for("Failed")
+    assert "has no column 'wingspan'" in job.status()["cause"]["message"]
+    assert job.status()["restarts"] == 0
+
+
+def test_the_network_policy_selects_the_examples_pods(kubectl):
+    """The test cluster enforces no policy."""
+    kubectl("apply", f"--filename={REPOSITORY / 'examples/recovery'}")
+    [selector] = kubectl.get("networkpolicy", "recovery")["spec"]["podSelector"][
+        "matchLabels"
+    ].items()
+    flag = f"--selector={'='.join(selector)}"
+    wait_until(lambda: len(kubectl.get("pods", flag)["items"]) == 3, "the job's three pods")
