@@ -1,5 +1,7 @@
 """Jobs with the runtime annotation."""
 
+import json
+
 import msgspec
 import pytest
 from hypothesis import given
@@ -7,7 +9,15 @@ from hypothesis import strategies as st
 
 from tests.job.stage import ADDRESS, MASTER, WORKER_0, WORKER_1, Stage
 from tests.support import jobs
-from xgbctl.protocol.reports import Ending, Missing, Progress, Report, read_ending, write_ending
+from xgbctl.protocol.reports import (
+    Ending,
+    Missing,
+    Progress,
+    Report,
+    read_ending,
+    read_report,
+    write_ending,
+)
 
 UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
 
@@ -250,3 +260,26 @@ def test_an_ending_always_fits_and_can_be_read(text, times):
 )
 def test_any_other_termination_message_is_only_text(text):
     assert read_ending(text) == Ending(text)
+
+
+FIELDS = st.sampled_from(["progress", "missing", "round", "rank", "seconds", "value", "model"])
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(FIELDS, inner),
+)
+COUNTS = st.integers(0, 5) | st.integers(0, 2**31 - 1)
+
+
+@given(
+    st.binary()
+    | st.dictionaries(FIELDS, JSON).map(lambda d: json.dumps(d | {"jobUid": "u"}).encode())
+)
+def test_whatever_a_pod_sends_is_a_report_within_its_bounds_or_nothing(body):
+    report = read_report(body, "u")
+    assert report is None or read_report(msgspec.json.encode(report), "u") == report
+
+
+@given(st.lists(st.builds(Missing, COUNTS, COUNTS, st.none() | COUNTS), max_size=4), COUNTS)
+def test_no_report_can_finish_a_job_or_make_the_plan_raise(missing, count):
+    stage = hear(started(), *missing, phase="Done", round=count, seconds_left=count, model="s3://x")
+    assert stage.conditions[-1] in ("Running", "Restarting")
