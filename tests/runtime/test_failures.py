@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from tests.runtime.ranks import script
@@ -80,3 +82,21 @@ def test_a_collective_that_outlives_python_does_not_crash_the_exit(group):
             raise KeyError("age")
     """)
     assert group(2).fail(unfinalized).startswith("KeyError: 'age'")
+
+
+def test_a_child_that_outlives_its_rank_keeps_neither_its_link_nor_its_port(group):
+    forking = script("""
+        from xgbctl.runtime.membership import join
+        with join() as member:
+            if member.meet().rank == 0:
+                if os.fork() == 0:
+                    while not os.path.exists("over"):
+                        time.sleep(0.05)
+                os._exit(9)
+    """)
+    ranks = group(2)
+    try:
+        assert ranks.run(forking)[1].status == 141
+        socket.create_server(("127.0.0.1", ranks.port)).close()
+    finally:
+        (ranks.folder / "over").touch()

@@ -1,9 +1,12 @@
 """Where a rank listens, and how a worker finds rank 0."""
 
+import errno
 import ipaddress
 import itertools
+import os
 import socket
 import time
+import weakref
 from collections.abc import Iterator
 
 from xgbctl.runtime.placement import Placement
@@ -14,6 +17,24 @@ _TRY_SECONDS = 0.25
 _TRY_BY_NAME_SECONDS = 1.0
 # The name is for a Service that was made anew. Asking too early gets "no such name" cached.
 _TRIES_PER_LOOKUP = 40
+# On one machine, a child of the rank that we replace may still be dying, and hold the port.
+_BIND_SECONDS = 2
+
+_own: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def keep_from_children(own: socket.socket) -> socket.socket:
+    """A forked child's copy would keep a dead rank's port taken, and its links open."""
+    _own.add(own)
+    return own
+
+
+def _close_inherited() -> None:
+    for inherited in list(_own):
+        inherited.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
 
 
 def listen(master_host: str, port: int) -> socket.socket:
@@ -24,10 +45,19 @@ def listen(master_host: str, port: int) -> socket.socket:
     else:
         host, everywhere = "", socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if everywhere else socket.AF_INET
-    # This sets SO_REUSEADDR, which lets a restarted container have its port back at once.
-    return socket.create_server(
-        (host, port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=everywhere
-    )
+    deadline = time.monotonic() + _BIND_SECONDS
+    while True:
+        try:
+            # This sets SO_REUSEADDR, which lets a restarted container have its port back at once.
+            listener = socket.create_server(
+                (host, port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=everywhere
+            )
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
+                raise
+            time.sleep(_FIRST_PAUSE_SECONDS)
+        else:
+            return keep_from_children(listener)
 
 
 def dial(placement: Placement) -> Iterator[socket.socket | str]:

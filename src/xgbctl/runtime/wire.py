@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from xgbctl.runtime.addresses import keep_from_children
+
 T = TypeVar("T")
 
 EVERYONE = -1
@@ -107,7 +109,7 @@ class Link:
     """A connection. Any thread may send, and one may receive. Every fault is an OSError."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
+        self.socket = keep_from_children(connection)
         # Set to zero by every byte that arrives, for a watcher to count up.
         self.silent_ticks = 0
         self._sending = threading.Lock()
