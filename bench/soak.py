@@ -12,7 +12,6 @@ from tests.support.waiting import eventually
 
 IN_FLIGHT = 50
 SAMPLES = 10
-DELETED = "training_operator_jobs_deleted_total"
 
 
 async def live(load, number):
@@ -53,7 +52,7 @@ async def main(total, flags):
         async with load_on(plane, "default") as load:
             for done in range(size, total + 1, size):
                 await batch(load, iter(range(done - size, done)))
-                await eventually(lambda done=done: operator.metric(DELETED) == done, 600)
+                await eventually(lambda: operator.metric("xgbctl_jobs") == 0)
                 await asyncio.sleep(1)
                 memory = operator.metric("process_resident_memory_bytes") / 2**20
                 tasks, series = operator.metric("xgbctl_asyncio_tasks"), len(operator.samples())

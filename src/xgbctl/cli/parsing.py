@@ -12,6 +12,7 @@ import sys
 from typing import NoReturn
 
 from xgbctl.cli.terminal import complain
+from xgbctl.protocol import variables
 
 COMMANDS = {
     "submit": "start a job on the cluster",
@@ -43,6 +44,11 @@ _USAGE_ERROR = 2
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         complain(f"{self.prog}: {message} (see {self.prog} --help)")
+        if variables.RANK in os.environ:  # In a job, its status should say this too.
+            from xgbctl.protocol.reports import Ending
+            from xgbctl.runtime.failure import leave_ending
+
+            leave_ending(Ending(f"{self.prog}: {message}", permanent=True))
         sys.exit(_USAGE_ERROR)
 
 

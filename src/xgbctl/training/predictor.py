@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import xgboost
+from xgboost.core import XGBoostError
 
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.failure import say
+from xgbctl.runtime.failure import describe, say
 from xgbctl.runtime.world import World
 from xgbctl.training import output
 from xgbctl.training.arrangement import pack, unpack
@@ -92,7 +93,13 @@ class _Predictor:
 def predict_on_table(world: World, options: PredictOptions) -> None:
     target = _checked_output(options) if world.rank == 0 else None
     model, metrics = world.decide(lambda: read_model(options.model), tuple[bytes, Metrics])
-    predictor = _Predictor(model, metrics, world.threads)
+    try:
+        predictor = _Predictor(model, metrics, world.threads)
+    except XGBoostError as error:
+        raise XgbctlError(
+            f"XGBoost {xgboost.__version__} cannot read the model in {options.model} "
+            f"({describe(error)}): predict with {metrics.xgboost_version}, which trained it, or later"
+        ) from error
     data = open_table(world, options.data)
     data.require(predictor.kinds, "a feature of the model")
     # Whole numbers may well be a category's names, in a file that does not say so.
