@@ -204,3 +204,10 @@ def test_jobs_that_cannot_run(run, job, message):
     assert status == 1
     assert message in err
     assert "Traceback" not in err
+
+
+def test_a_mistake_in_a_ranks_flags_is_the_jobs_cause(start):
+    process = start(manifest("xgbctl train --dta x 2>/dev/null", workers=0))
+    _, errors = process.communicate()
+    assert process.returncode == 1
+    assert "xgbctl train: the following arguments are required" in errors

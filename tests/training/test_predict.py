@@ -1,3 +1,4 @@
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,13 @@ def rewrite(path, old, new):
     Path(path).write_bytes(Path(path).read_bytes().replace(old, new, 1))
 
 
+def write_a_model_of_the_future(_):
+    whole = hashlib.sha256(Path("model/model.ubj").read_bytes()).hexdigest()
+    rewrite("model/model.ubj", b"gbtree", b"future")
+    spoilt = hashlib.sha256(Path("model/model.ubj").read_bytes()).hexdigest()
+    rewrite("model/metrics.json", whole.encode(), spoilt.encode())
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -101,6 +109,7 @@ def rewrite(path, old, new):
         (lambda f: Path("model/model.ubj").write_bytes(b""), "model/model.ubj is damaged"),
         (lambda f: rewrite("model/metrics.json", b": 1,", b": 2,"), "has format version 2"),
         (lambda f: rewrite("model/metrics.json", b"{", b"["), "is not as xgbctl train wrote it"),
+        (write_a_model_of_the_future, "which trained it, or later"),
         (lambda f: Path("p.csv").mkdir(), "cannot write p.csv: it is a folder"),
     ],
 )

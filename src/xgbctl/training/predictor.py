@@ -98,7 +98,7 @@ def predict_on_table(world: World, options: PredictOptions) -> None:
     except XGBoostError as error:
         raise XgbctlError(
             f"XGBoost {xgboost.__version__} cannot read the model in {options.model} "
-            f"({describe(error)}): predict with {metrics.xgboost_version}, which trained it, or later"
+            f"({describe(error)}): it needs {metrics.xgboost_version}, which trained it, or later"
         ) from error
     data = open_table(world, options.data)
     data.require(predictor.kinds, "a feature of the model")
