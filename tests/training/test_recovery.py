@@ -145,7 +145,10 @@ def test_a_new_master_that_finds_its_jobs_model_is_done(group):
     assert result.value == Trained(Path("model"), "").metrics["final"]["train"]["logloss"]
 
     written = Path("model/metrics.json").stat().st_mtime_ns
-    job.replace(0, 1)
+    # The master waits only briefly for workers to dismiss, so this one must be dialling already.
+    job.replace(1)
+    job.until_report(lambda report: report.missing, rank=1)
+    job.replace(0)
     assert job.succeed()[0].ending.progress == result
     assert Path("model/metrics.json").stat().st_mtime_ns == written
 

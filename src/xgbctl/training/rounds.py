@@ -1,6 +1,7 @@
 """The boosting loop: callbacks, early stopping, and keeping the ranks in step."""
 
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from xgbctl.training.state import History, Snapshots, State
 _HIGHER_IS_BETTER = {"auc", "aucpr", "pre", "map", "ndcg", "ams", "interval-regression-accuracy"}
 # Unlike anything that XGBoost itself sends.
 _ROLL_CALL = 0x5847_4243_0000
+_NEWS_SECONDS = 3
 # Above any number of ranks, so that one sum holds two counts.
 _SECOND_COUNT = 2**16
 
@@ -133,6 +135,9 @@ class Rounds:
         )
         snapshots, stops = divmod(int(total[0]) - _ROLL_CALL * self.world.size, _SECOND_COUNT)
         if not (0 <= snapshots <= self.world.size and stops <= self.world.size):
+            # An allreduce that a peer's death cuts short can return a wrong sum and no error.
+            # The news of that death must come first, because this error is never retried.
+            time.sleep(_NEWS_SECONDS)
             raise XgbctlError(
                 "the ranks are out of step: a callback must not create a DMatrix or call "
                 "Booster.eval on only some of them"
