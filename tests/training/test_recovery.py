@@ -5,11 +5,13 @@ import functools
 import os
 import signal
 import socket
+import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
+import xgboost
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.training.forked import Trained, xgbctl
@@ -275,3 +277,28 @@ def test_a_bad_parameter_is_an_error_as_in_any_job(group):
         assert (rank.status, rank.ending.permanent) == (1, True)
         assert "Did you mean 'max_depth'?" in rank.ending.message
         assert "Traceback" not in rank.err
+
+
+def misread_a_death(line):
+    """Run the command. Once a process is named, an allreduce goes wrong before it is known dead."""
+    real = xgboost.collective.allreduce
+
+    def allreduce(data, operation):
+        total = real(data, operation)
+        if os.environ["RANK"] != "0" or not Path("victim").exists():
+            return total
+        threading.Timer(0.5, os.kill, [int(Path("victim").read_text()), signal.SIGKILL]).start()
+        Path("victim").unlink()
+        return total * 0
+
+    xgboost.collective.allreduce = allreduce
+    xgbctl(line)()
+
+
+def test_a_sum_that_a_death_cut_short_is_no_error_of_the_users(group):
+    job = training(group, command=functools.partial(misread_a_death, ENDLESS))
+    Path("named").write_text(str(job.ranks[2].pid))
+    Path("named").rename("victim")
+    assert job.ranks[2].wait(60) == -signal.SIGKILL
+    job.replace(2)
+    goes_on(job)
