@@ -24,7 +24,7 @@ from tests.training.kills import (
     write_table,
 )
 from xgbctl.protocol.reports import Missing
-from xgbctl.runtime import communicator, patience
+from xgbctl.runtime import communicator, membership, patience, wire
 from xgbctl.training import output
 from xgbctl.training.model import XGBOOST_VERSION
 
@@ -138,8 +138,17 @@ def test_a_master_that_dies_while_publishing_trains_nothing_again(group, step):
     assert not Path("model/checkpoints").exists()
 
 
+def slow_to_send(line):
+    """Run the command, with frames that lie unsent for a while, as on a busy machine."""
+    real = wire.Link.send
+    wire.Link.send = lambda link, frame: time.sleep(0.2) or real(link, frame)
+    membership._DISMISSAL_SECONDS = 60
+    xgbctl(line)()
+
+
 def test_a_new_master_that_finds_its_jobs_model_is_done(group):
-    job = RuntimeJob(group(2), xgbctl("train --data data --label y --rounds 5 --output model"))
+    line = "train --data data --label y --rounds 5 --output model"
+    job = RuntimeJob(group(2), xgbctl(line))
     first, _ = job.start().succeed()
     result = first.ending.progress
     assert (result.phase, result.round, result.rounds) == ("Done", 5, 5)
@@ -147,10 +156,12 @@ def test_a_new_master_that_finds_its_jobs_model_is_done(group):
     assert result.value == Trained(Path("model"), "").metrics["final"]["train"]["logloss"]
 
     written = Path("model/metrics.json").stat().st_mtime_ns
-    # The master waits only briefly for workers to dismiss, so this one must be dialling already.
-    job.replace(1)
-    job.until_report(lambda report: report.missing, rank=1)
+    job.command = functools.partial(slow_to_send, line)
     job.replace(0)
+    until(lambda: "model in" in job.output(), "the master to find the model")
+    time.sleep(1.5)  # So that the worker is the last to be dismissed.
+    job.command = xgbctl(line)
+    job.replace(1)
     assert job.succeed()[0].ending.progress == result
     assert Path("model/metrics.json").stat().st_mtime_ns == written
 

@@ -68,7 +68,8 @@ class Hub:
         self._epoch = 0
         self._formed = False
         self._ending: Frame | None = None
-        self._told: set[int] = set()
+        # A rank hangs up once it has heard of the ending. Until then, that may be unsent.
+        self._hung_up: set[int] = set()
         self._leaving: list[int] = []
         self._done: set[int] = set()
         self._listening = True
@@ -108,7 +109,7 @@ class Hub:
         """Tell the ranks that the work is done, and wait that long for those that are dialling."""
         with self._changed:
             self._end(Frame(Kind.DONE))
-            self._changed.wait_for(lambda: len(self._told) == self._placement.size, seconds)
+            self._changed.wait_for(lambda: len(self._hung_up) == self._placement.size, seconds)
 
     def close(self) -> None:
         with self._changed:
@@ -155,6 +156,9 @@ class Hub:
                 with self._changed:
                     if self._seats.get(hello.rank) is seat:
                         self._drop(hello.rank)
+                    if self._ending:
+                        self._hung_up.add(hello.rank)
+                        self._changed.notify_all()
 
     def _admit(self, seat: _Seat, memory: Memory) -> bool:
         hello, size = seat.hello, self._placement.size
@@ -173,8 +177,6 @@ class Hub:
             self._fail(failures.cannot_rejoin(hello.rank))
         if self._ending:
             seat.link.offer(self._ending)
-            self._told.add(hello.rank)
-            self._changed.notify_all()
             return True
         self._memory.records |= memory.records
         for rank, lowest in (memory.fences | {hello.rank: hello.incarnation}).items():
@@ -274,7 +276,6 @@ class Hub:
     def _end(self, ending: Frame) -> None:
         self._tell_all(ending)
         self._ending = self._ending or ending
-        self._told |= self._seats.keys()
 
     def _tell_all(self, frame: Frame) -> None:
         if not self._ending:
