@@ -15,8 +15,10 @@ in = PATH="$(CURDIR)/$(1)/bin:$$PATH"
 locked = sed -n '/^$(1)==/,/via/p' requirements.lock
 
 export UV_SYSTEM_CERTS := 1
+# Tests and benchmarks start Python hundreds of times, which takes five times as long uncompiled.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help test lint format e2e demo images lock generate clean
+.PHONY: help test lint format e2e bench demo images lock generate clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -38,6 +40,9 @@ format: $(VENV)/.installed ## Format the code and sort its imports
 
 e2e: $(VENV)/.installed ## Test the images and manifests on a cluster; CLUSTER=dev reuses one
 	XGBCTL_TEST_CLUSTER=$(CLUSTER) $(call in,$(VENV)) pytest tests/e2e
+
+bench: $(VENV_3_13)/.installed ## Measure xgbctl beside its peers; ARGS=--help says how
+	$(call in,$(VENV_3_13)) python -m bench $(ARGS)
 
 demo: $(VENV)/.installed ## Train a model on a temporary cluster
 	@$(call in,$(VENV)) python -m testbed demo

@@ -15,7 +15,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
-from bench.setting import spread
+from bench.results import spread
 from testbed import programs
 from testbed.cluster import running
 from testbed.kubectl import Kubectl

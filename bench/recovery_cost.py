@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.setting import spread
+from bench.results import spread
 from tests.runtime.ranks import XGBCTL, Group, script
 from tests.training.kills import RuntimeJob, write_table
 

@@ -1,7 +1,6 @@
 """What the operator's benchmarks share."""
 
 import contextlib
-import statistics
 
 from testbed.control_plane import ControlPlane
 from tests.support.operator import install, until_crd_is_served
@@ -13,8 +12,3 @@ def fresh_plane(*flags):
         install(plane)
         until_crd_is_served(plane)
         yield plane
-
-
-def spread(seconds):
-    middle = statistics.median(seconds)
-    return f"median {middle:.3f} s, range {min(seconds):.3f} to {max(seconds):.3f} s"

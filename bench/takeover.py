@@ -4,7 +4,8 @@ import asyncio
 import signal
 import time
 
-from bench.setting import fresh_plane, spread
+from bench.results import spread
+from bench.setting import fresh_plane
 from tests.support import jobs
 from tests.support.load import load_on
 from tests.support.operator import Operator

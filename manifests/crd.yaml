@@ -1492,6 +1492,15 @@ spec:
                                   workingDir:
                                     type: string
                               maxItems: 256
+                              x-kubernetes-validations:
+                              - rule: (self.exists(c, c.name == 'xgboost')) || (oldSelf.hasValue() &&
+                                  oldSelf.value() == self)
+                                optionalOldSelf: true
+                                message: name the container that trains 'xgboost'
+                              - rule: (self.all(c, c.?image.orValue('') != '')) || (oldSelf.hasValue()
+                                  && oldSelf.value() == self)
+                                optionalOldSelf: true
+                                message: give every container an image
                             dnsConfig:
                               type: object
                               properties:
@@ -4605,16 +4614,11 @@ spec:
                                       volumePath:
                                         type: string
                   x-kubernetes-validations:
-                  - rule: (has(self.template) && has(self.template.spec) && self.template.spec.containers.exists(c,
-                      c.name == 'xgboost')) || (oldSelf.hasValue() && oldSelf.value() == self)
+                  - rule: (has(self.template) && has(self.template.spec)) || (oldSelf.hasValue() && oldSelf.value()
+                      == self)
                     optionalOldSelf: true
-                    fieldPath: .template.spec.containers
                     message: name the container that trains 'xgboost'
-                  - rule: (!(has(self.template) && has(self.template.spec)) || self.template.spec.containers.all(c,
-                      has(c.image) && c.image != '')) || (oldSelf.hasValue() && oldSelf.value() == self)
-                    optionalOldSelf: true
                     fieldPath: .template.spec.containers
-                    message: give every container an image
               runPolicy:
                 type: object
                 properties:
@@ -4951,24 +4955,24 @@ spec:
         - rule: '!has(self.spec) || (self.metadata.name.matches(''^[a-z]([-a-z0-9]*[a-z0-9])?$'')) ||
             (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
-          fieldPath: .metadata.name
           message: the name must start with a lower-case letter and hold only a-z, 0-9 and '-', because
             Services are named after it
+          fieldPath: .metadata.name
         - rule: '!has(self.spec) || (size(self.metadata.name) <= 54 - [10, 100, 1000].filter(n, (''Worker''
             in self.spec.xgbReplicaSpecs && has(self.spec.xgbReplicaSpecs[''Worker''].replicas) ? self.spec.xgbReplicaSpecs[''Worker''].replicas
             - 1 : 0) >= n).size()) || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
-          fieldPath: .metadata.name
           message: 'the name is too long for the job''s Services: shorten it to 54 characters (53 past
             10 workers, 52 past 100, 51 past 1000)'
+          fieldPath: .metadata.name
         - rule: '!has(self.spec) || (self.spec.xgbReplicaSpecs.all(key, key in [''Master'', ''Worker'']))
             || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
-          fieldPath: .spec.xgbReplicaSpecs
           message: the only replica types are Master and Worker, spelt so
+          fieldPath: .spec.xgbReplicaSpecs
         - rule: '!has(self.spec) || (''Master'' in self.spec.xgbReplicaSpecs && has(self.spec.xgbReplicaSpecs[''Master''].replicas)
             && self.spec.xgbReplicaSpecs[''Master''].replicas == 1) || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs
             == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
-          fieldPath: .spec.xgbReplicaSpecs
           message: 'a job needs a Master with ''replicas: 1''; add more ranks under Worker'
+          fieldPath: .spec.xgbReplicaSpecs

@@ -6,23 +6,16 @@ import pytest
 
 from tests.client import statuses
 from tests.support import jobs as manifests
-from tests.training import test_s3
-
-server = test_s3.server
+from tests.support.s3 import variables
 
 PENGUINS = Path(__file__).parents[2] / "examples/penguins/penguins.csv"
 FILES = ["metrics.json", "model.ubj", "report.html"]
 
 
 @pytest.fixture
-def s3(server, monkeypatch):
-    client, port = server
-    settings = {
-        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
-        "AWS_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in (test_s3.KEYS | settings).items():
+def s3(s3_server, monkeypatch):
+    client, port = s3_server
+    for name, value in variables(port).items():
         monkeypatch.setenv(name, value)
     client.create_bucket(Bucket="models")
     return client

@@ -1,4 +1,4 @@
-"""Fixtures for the tests that need an API server."""
+"""Fixtures for the tests that need a real server."""
 
 import secrets
 
@@ -7,6 +7,7 @@ import pytest
 from testbed.processes import wait_until
 from tests.support.api import Api
 from tests.support.operator import Operator, install, until_crd_is_served
+from tests.support.s3 import seaweedfs
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
 
@@ -41,3 +42,9 @@ def operator(plane):
 async def client(plane):
     async with Client(find_credentials(str(plane.kubeconfig))) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def s3_server(tmp_path_factory):
+    with seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server

@@ -5,64 +5,17 @@ import functools
 import http.client
 import http.server
 import itertools
-import json
-import subprocess
 import threading
-import time
 
-import boto3
-import botocore.config
-import botocore.exceptions
 import numpy as np
 import pandas as pd
 import pytest
 
-from testbed import programs
-from tests.runtime.ranks import free_port
+from tests.support import s3
 from tests.training.forked import xgbctl
 from tests.training.kills import RuntimeJob, pausing
 
-KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
 _BUCKETS = (f"bucket-{number}" for number in itertools.count())
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("seaweedfs")
-    key, secret = KEYS.values()
-    credentials = [{"accessKey": key, "secretKey": secret}]
-    identity = {"name": key, "credentials": credentials, "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{grpc}": free_port() for part in parts for grpc in ("", ".grpc")}
-    command = [
-        *(programs.path("weed"), "server", "-s3", "-s3.config=s3.json", f"-dir={folder}"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-volume.max=100", "-master.volumeSizeLimitMB=16", "-master.peers=none"),
-        *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
-        *(f"-{flag}={port}" for flag, port in ports.items()),
-    ]
-    client = boto3.client(
-        "s3",
-        endpoint_url=f"http://127.0.0.1:{ports['s3.port']}",
-        region_name="us-east-1",
-        aws_access_key_id=key,
-        aws_secret_access_key=secret,
-        config=botocore.config.Config(retries={"total_max_attempts": 1}, proxies={}),
-    )
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-    try:
-        while True:
-            assert process.poll() is None, (folder / "log").read_text()
-            with contextlib.suppress(botocore.exceptions.BotoCoreError):
-                client.list_buckets()
-                break
-            time.sleep(0.2)
-        yield client, ports["s3.port"]
-    finally:
-        process.kill()
-        process.wait()
 
 
 class Relay(http.server.BaseHTTPRequestHandler):
@@ -120,17 +73,12 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(server, monkeypatch, frame):
-    client, port = server
+def bucket(s3_server, monkeypatch, frame):
+    client, port = s3_server
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
         relay.real, relay.fault = port, lambda method, path: None
         threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
-        settings = {
-            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{relay.server_port}",
-            "AWS_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
-        for name, value in (KEYS | settings).items():
+        for name, value in s3.variables(relay.server_port).items():
             monkeypatch.setenv(name, value)
         bucket = Bucket(client, relay)
         bucket.put("my data/_SUCCESS", b"")

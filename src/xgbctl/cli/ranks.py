@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from xgbctl.arguments import positive
 from xgbctl.errors import XgbctlError
 from xgbctl.protocol.reports import Ending
 from xgbctl.runtime.failure import describe, leave_ending
@@ -28,12 +29,6 @@ class _WithoutOptionalLibraries:
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name in ("sklearn", "pandas"):
             raise ModuleNotFoundError(name=name)
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def refusal(message: str) -> XgbctlError:

@@ -6,7 +6,8 @@ import json
 import re
 from typing import Any
 
-from xgbctl.cli.ranks import add_shared_arguments, positive, refusal, run_on_ranks
+from xgbctl.arguments import positive
+from xgbctl.cli.ranks import add_shared_arguments, refusal, run_on_ranks
 from xgbctl.training.options import TrainOptions
 
 

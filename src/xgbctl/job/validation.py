@@ -13,7 +13,7 @@ import msgspec
 
 from xgbctl.job import names, quantities
 from xgbctl.job.names import Role
-from xgbctl.job.spec import Job, ReplicaSpec, RestartPolicy, Spec, read_spec
+from xgbctl.job.spec import Container, Job, ReplicaSpec, RestartPolicy, Spec, read_spec
 
 # Each pod gets every worker's name in one variable, and Linux caps a variable at 128 KiB.
 MAX_WORKERS = 1024
@@ -83,20 +83,21 @@ JOB_RULES: list[Rule[Named]] = [
     ),
 ]
 
-_HAS_SPEC = "has(self.template) && has(self.template.spec)"
-
-REPLICA_RULES: list[Rule[ReplicaSpec]] = [
+# The API server runs every rule on every status write, and a step through a pod's spec is slow.
+# So these are given only the list of containers.
+CONTAINERS = ".template.spec.containers"
+CONTAINER_RULES: list[Rule[list[Container]]] = [
     Rule(
-        ".template.spec.containers",
+        "",
         f"name the container that trains '{names.CONTAINER}'",
-        f"{_HAS_SPEC} && self.template.spec.containers.exists(c, c.name == '{names.CONTAINER}')",
-        lambda replica: any(c.name == names.CONTAINER for c in replica.pod_spec().containers),
+        f"self.exists(c, c.name == '{names.CONTAINER}')",
+        lambda containers: any(c.name == names.CONTAINER for c in containers),
     ),
     Rule(
-        ".template.spec.containers",
+        "",
         "give every container an image",
-        f"!({_HAS_SPEC}) || self.template.spec.containers.all(c, has(c.image) && c.image != '')",
-        lambda replica: all(c.image for c in replica.pod_spec().containers),
+        "self.all(c, c.?image.orValue('') != '')",
+        lambda containers: all(c.image for c in containers),
     ),
 ]
 
@@ -110,10 +111,9 @@ def broken_rules(name: str, spec: Spec) -> Iterator[Problem]:
         if not rule.holds(Named(name, spec)):
             yield Problem(rule.field.lstrip("."), rule.message)
     for key, replica in spec.xgb_replica_specs.items():
-        for replica_rule in REPLICA_RULES:
-            if not replica_rule.holds(replica):
-                field = f"spec.xgbReplicaSpecs.{key}{replica_rule.field}"
-                yield Problem(field, replica_rule.message)
+        containers = replica.pod_spec().containers
+        for broken in (rule for rule in CONTAINER_RULES if not rule.holds(containers)):
+            yield Problem(f"spec.xgbReplicaSpecs.{key}{CONTAINERS}", broken.message)
 
 
 def size_problems(size: int, spec: Spec) -> list[Problem]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -10,7 +11,7 @@ import msgspec
 from xgbctl.job import names, quantities
 from xgbctl.job.spec import CleanPodPolicy, Json, RestartPolicy
 from xgbctl.job.status import Status
-from xgbctl.job.validation import JOB_RULES, MAX_WORKERS, REPLICA_RULES, Rule
+from xgbctl.job.validation import CONTAINER_RULES, CONTAINERS, JOB_RULES, MAX_WORKERS, Rule
 
 # These two only keep the estimated cost of the CEL rules within the API server's budget.
 _MAX_CONTAINERS = 256
@@ -113,7 +114,10 @@ def job_schema() -> Json:
 
 def _replica() -> Json:
     pod = kubernetes_schemas()["PodSpec"]
-    containers = pod["properties"]["containers"] | {"maxItems": _MAX_CONTAINERS}
+    containers = pod["properties"]["containers"] | {
+        "maxItems": _MAX_CONTAINERS,
+        "x-kubernetes-validations": [_cel(rule) for rule in CONTAINER_RULES],
+    }
     metadata = kubernetes_schemas()["ObjectMeta"]["properties"]
     kept = ("name", "namespace", "labels", "annotations", "finalizers", "creationTimestamp")
     # The template's restartPolicy is overridden, and some manifests say ExitCode there.
@@ -131,7 +135,11 @@ def _replica() -> Json:
         ),
         "template": _object(template, "The pod. Its container 'xgboost' decides the outcome."),
     }
-    return _object(properties) | {"x-kubernetes-validations": [_cel(r) for r in REPLICA_RULES]}
+    # With no pod spec there is no list for the containers' rules to run on.
+    has_spec = replace(
+        CONTAINER_RULES[0], field=CONTAINERS, cel="has(self.template) && has(self.template.spec)"
+    )
+    return _object(properties) | {"x-kubernetes-validations": [_cel(has_spec)]}
 
 
 def _run_policy() -> Json:
@@ -224,9 +232,8 @@ def _cel(rule: Rule[Any], scope: str = "", guard: str = "") -> Json:
         "rule": f"{guard}({rule.cel})"
         f" || (oldSelf.hasValue() && oldSelf.value(){scope} == self{scope})",
         "optionalOldSelf": True,
-        "fieldPath": rule.field,
         "message": rule.message,
-    }
+    } | ({"fieldPath": rule.field} if rule.field else {})
 
 
 def _object(properties: dict[str, Json], description: str = "") -> Json:

@@ -1,6 +1,7 @@
 """Puts the operator together, and runs it until a signal or a fault ends it."""
 
 import asyncio
+import gc
 import signal
 from functools import partial
 from importlib.metadata import version
@@ -28,9 +29,14 @@ from xgbctl.operator.scope import Scope
 
 log = structlog.get_logger()
 
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
 
 def main(settings: Settings) -> int:
     logs.configure(settings.log_level)
+    # Modules live for ever, and a pass's objects die young: neither is worth a collector's time.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         uvloop.run(race(_until_signalled(), _run(settings)))
     except XgbctlError as error:

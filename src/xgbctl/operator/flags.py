@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
+from xgbctl.arguments import positive
 from xgbctl.errors import XgbctlError
 
 # They concern Kubeflow's webhook, its other kinds or its logger. Taken so that its arguments work.
@@ -80,7 +81,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flag(
         "--leader-elect-lease-duration",
         "how long a standby waits for a silent leader",
-        type=_positive,
+        type=positive,
         default=15,
         metavar="SECONDS",
     )
@@ -89,10 +90,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         ("--health-probe-bind-address", "/healthz and /readyz", ":8081"),
     ):
         flag(name, f"for {serves}; 0 is off", type=_address, default=default, metavar="HOST:PORT")
-    flag("--controller-threads", "jobs reconciled at once", type=_positive, default=32, metavar="N")
-    flag("--max-requests-in-flight", "writes sent at once", type=_positive, default=32, metavar="N")
+    flag("--controller-threads", "jobs reconciled at once", type=positive, default=32, metavar="N")
+    flag("--max-requests-in-flight", "writes sent at once", type=positive, default=32, metavar="N")
     flag("--kube-api-qps", "requests a second; else no limit", type=float, default=0, metavar="N")
-    flag("--kube-api-burst", "with --kube-api-qps", type=_positive, default=30, metavar="N")
+    flag("--kube-api-burst", "with --kube-api-qps", type=positive, default=30, metavar="N")
     flag(
         "--log-level", "what to log", choices=["debug", "info", "warning", "error"], default="info"
     )
@@ -112,12 +113,6 @@ def _boolean(text: str) -> bool:
     if text.lower() not in ("true", "t", "1", "false", "f", "0"):
         raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
     return text.lower() in ("true", "t", "1")
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _address(text: str) -> Address | None:

@@ -1,6 +1,7 @@
 """One pass over one job: fetch it from the cache, short-circuit, plan, and carry the plan out."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Hashable
 from datetime import datetime
 from weakref import WeakValueDictionary
@@ -148,9 +149,12 @@ class Reconciler:
         self, job: Job, creates: list[Create], writer: Writer, notes: Notes
     ) -> float | None:
         try:
-            # After a refusal, one create goes ahead to see whether the rest stand a chance.
-            for batch in (creates[:1], creates[1:]) if notes.refusal else (creates,):
-                await writer.in_parallel(writer.create, batch)
+            if notes.refusal:  # One create goes ahead, to see whether the rest stand a chance.
+                await writer.in_parallel(writer.create, creates[:1])
+                creates = creates[1:]
+            # Kind by kind: pods take seconds to start, and should not queue behind Services.
+            for _, alike in itertools.groupby(creates, lambda create: create.kind):
+                await writer.in_parallel(writer.create, list(alike))
         except RefusedError as refused:
             delay = max(_FIRST_CREATE_RETRY_SECONDS, 2 * notes.retry_delay)
             notes.retry_delay = min(delay, quota.MAX_RETRY_SECONDS)

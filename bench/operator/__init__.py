@@ -1,0 +1,1 @@
+"""The operator, beside Kubeflow's, Kubernetes' Job controller, and no controller at all."""

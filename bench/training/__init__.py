@@ -1,0 +1,1 @@
+"""Training and predicting, beside Dask, Ray Train, and scripts on XGBoost alone."""

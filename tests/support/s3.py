@@ -1,0 +1,63 @@
+"""A real S3 server, on loopback."""
+
+import contextlib
+import json
+import subprocess
+import time
+
+import boto3
+import botocore.config
+import botocore.exceptions
+
+from testbed import programs
+from testbed.processes import free_ports
+
+_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
+
+
+def variables(port):
+    return _KEYS | {
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+@contextlib.contextmanager
+def seaweedfs(folder):
+    """Yields a client, and the port."""
+    key, secret = _KEYS.values()
+    credentials = [{"accessKey": key, "secretKey": secret}]
+    identity = {"name": key, "credentials": credentials, "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    parts = ("master", "volume", "filer", "s3")
+    flags = [f"{part}.port{grpc}" for part in parts for grpc in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    command = [
+        *(programs.path("weed"), "server", "-s3", "-s3.config=s3.json", f"-dir={folder}"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
+        *("-volume.max=100", "-master.volumeSizeLimitMB=16", "-master.peers=none"),
+        *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        *(f"-{flag}={port}" for flag, port in ports.items()),
+    ]
+    client = boto3.client(
+        "s3",
+        endpoint_url=f"http://127.0.0.1:{ports['s3.port']}",
+        region_name="us-east-1",
+        aws_access_key_id=key,
+        aws_secret_access_key=secret,
+        config=botocore.config.Config(retries={"total_max_attempts": 1}, proxies={}),
+    )
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        while True:
+            assert process.poll() is None, (folder / "log").read_text()
+            with contextlib.suppress(botocore.exceptions.BotoCoreError):
+                client.list_buckets()
+                break
+            time.sleep(0.2)
+        yield client, ports["s3.port"]
+    finally:
+        process.kill()
+        process.wait()
