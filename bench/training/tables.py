@@ -34,7 +34,7 @@ def numbers(rows, columns, seed=0):
     """Floats, and a label that takes products of them to learn."""
     random = np.random.default_rng(seed)
     values = random.standard_normal((columns, rows), np.float32)
-    signal = values[0] * values[1] + np.sin(2 * values[2]) + values[3:10].sum(axis=0) / 3
+    signal = values[0] * (1 + values[1]) + np.sin(2 * values[2]) + values[3:10].sum(axis=0) / 3
     label = (signal + random.standard_normal(rows) / 2 > 0).astype(np.int8)
     return pa.table({f"x{place}": column for place, column in enumerate(values)} | {"y": label})
 

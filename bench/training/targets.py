@@ -56,7 +56,7 @@ class TrainingParts:
     def _train(self, title, table, rounds):
         results, contenders = self._results, self._contenders
         # First, so that the timed runs all find their files in the page cache.
-        results.alternate(title, contenders, 1, lambda one: work.memory(one, table, rounds))
+        results.alternate(title, contenders, 1, lambda one: work.memory(one, table))
         results.alternate(title, contenders, self._runs, lambda one: work.times(one, table, rounds))
         results.ahead(f"{title}: outside the rounds, s", 2, DASK, RAY)
         results.ahead(f"{title}: whole run, s", 1, BARE)

@@ -17,9 +17,12 @@ from bench.program import XGBCTL, Program
 from bench.results import OURS
 from bench.training.programs import common
 from testbed.processes import wait_until
+from tests.runtime.ranks import ranks_of
 
 PROGRAMS = Path(common.__file__).parent
 _KILL_AFTER_ROUND = 60
+# The peak is reached in the first of them.
+_ROUNDS_FOR_MEMORY = 10
 
 
 class Ours:
@@ -30,7 +33,7 @@ class Ours:
         return [*XGBCTL, "train", f"--label={common.LABEL}", f"--workers={common.WORKERS}", *flags]
 
     def worker(self, program):
-        return next(one for one in program.family() if one.environ().get("RANK") == "1")
+        return ranks_of(program.family()[0])[1]
 
 
 @dataclass
@@ -71,8 +74,8 @@ def times(contender, table, rounds):
         return figures
 
 
-def memory(contender, table, rounds):
-    with training(contender, table, rounds) as (program, _):
+def memory(contender, table):
+    with training(contender, table, _ROUNDS_FOR_MEMORY) as (program, _):
         return {"peak memory, MiB": program.peak_memory()}
 
 

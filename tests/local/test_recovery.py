@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.local.test_run import manifest
-from tests.runtime.ranks import XGBCTL
+from tests.runtime.ranks import XGBCTL, ranks_of
 
 PENGUINS = Path(__file__).parents[2] / "examples/penguins/penguins.csv"
 TRAIN = ["train", f"--data={PENGUINS}", "--label=species", "--param=eta=0.01", "--rounds=150"]
@@ -30,7 +30,7 @@ def launched(folder, *words):
 
 def ranks_after(launcher, round):
     assert any(f" round={round} " in line for line in launcher.stdout), launcher.stderr.read()
-    return {int(one.environ()["RANK"]): one for one in psutil.Process(launcher.pid).children()}
+    return ranks_of(psutil.Process(launcher.pid))
 
 
 def annotated(command):

@@ -25,6 +25,15 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def ranks_of(launcher):
+    """Rank 0 first. A fork's environment cannot be read, but only rank 0 listens on two ports."""
+
+    def ports(process):
+        return sum(one.status == "LISTEN" for one in process.net_connections())
+
+    return sorted(launcher.children(), key=ports, reverse=True)
+
+
 @dataclass
 class Ended:
     status: int

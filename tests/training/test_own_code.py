@@ -10,6 +10,8 @@ from sklearn import metrics
 from xgboost.callback import TrainingCallback
 
 import xgbctl
+from xgbctl.runtime.world import World
+from xgbctl.training.bins import stand_in
 from xgbctl.training.features import Feature
 from xgbctl.training.model import XGBOOST_VERSION, features_of, renamed_in
 
@@ -254,6 +256,19 @@ def test_bins_from_a_summary_are_as_good_as_xgboosts_own(group):
         for booster in (ours, alone(params, data, label, 20))
     )
     assert error < 1.005 * expected
+
+
+def test_bins_from_a_sample_hold_even_shares_whatever_the_order_of_the_rows():
+    values = np.random.default_rng(0).lognormal(0, 3, 2**20).astype(np.float32)
+    ordered = np.sort(values)
+    in_cycles = ordered.reshape(16, -1).T.ravel()
+    rows = stand_in(World(0, 1), np.column_stack([values, ordered, in_cycles]), 256)
+    starts, edges = xgboost.QuantileDMatrix(rows).get_quantile_cut()
+    for column in range(3):
+        inner = edges[starts[column] + 1 : starts[column + 1] - 1]
+        shares = np.diff([0, *np.searchsorted(ordered, inner), len(values)]) * 256 / len(values)
+        assert 0.6 < shares.min() < shares.max() < 1.4
+        assert (np.nanmin(rows[:, column]), np.nanmax(rows[:, column])) == (ordered[0], ordered[-1])
 
 
 def test_a_category_that_only_validation_has_is_not_scored_as_its_neighbour(group):

@@ -25,7 +25,7 @@ from tests.training.kills import (
 )
 from xgbctl.protocol.reports import Missing
 from xgbctl.runtime import communicator, membership, patience, wire
-from xgbctl.training import output
+from xgbctl.training import matrices, output
 from xgbctl.training.model import XGBOOST_VERSION
 
 # Before 3.4, XGBoost's sampling does not start afresh with each round.
@@ -77,6 +77,26 @@ def test_seeded_kills_leave_the_model_as_it_would_have_been(group, seed):
     disturbed = Trained(Path("model"), "")
     assert disturbed.bytes == undisturbed.bytes
     assert disturbed.metrics["history"] == undisturbed.metrics["history"]
+
+
+def noting_matrices(line):
+    real = matrices.Binned._build
+    matrices.Binned._build = lambda *arguments: print("a matrix", flush=True) or real(*arguments)
+    xgbctl(line)()
+
+
+def test_survivors_keep_a_large_matrix_and_the_model_is_the_same(group):
+    write_table("data/0.parquet", rows=60_000)
+    flags = f"--data data {FLAGS} --rounds 150 --param eta=0.02"
+    undisturbed = group(3).train(flags, "undisturbed")
+    command = functools.partial(noting_matrices, f"train {flags} --output model")
+    job = RuntimeJob(group(3), command).start()
+    for victim, round in ((0, 5), (1, 30)):
+        job.until_round(round)
+        job.replace(victim)
+    *_, survivor = job.succeed()
+    assert Trained(Path("model"), "").bytes == undisturbed.bytes
+    assert survivor.out.count("a matrix") == 2  # The stand-in's, and its rows'.
 
 
 @pytest.mark.parametrize("victims", [[0], [2], [0, 1]])

@@ -65,11 +65,11 @@ def own_matrix(data):
 
 
 def without_optional_libraries():
-    """XGBoost and Arrow import these if they can. A lean image would not have them."""
+    """XGBoost, Arrow and NumPy import these if they can. A lean image would not have them."""
 
     class Finder:
         def find_spec(self, name, *_):
-            if name in ("sklearn", "pandas"):
+            if name in ("sklearn", "pandas", "pytest"):
                 raise ModuleNotFoundError(name=name)
 
     sys.meta_path.insert(0, Finder())

@@ -8,6 +8,8 @@ import common
 
 # At the stock interval, each report waits 2 s.
 os.environ |= {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1", "RAY_USAGE_STATS_ENABLED": "0"}
+# Or it would look for an outside route, and listen there.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import ray
 import ray.train

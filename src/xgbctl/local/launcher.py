@@ -23,10 +23,10 @@ from xgbctl.job import conditions, names, progress
 from xgbctl.job.children import Child
 from xgbctl.job.conditions import State
 from xgbctl.job.contract import Create, Observed, Plan
-from xgbctl.job.expansion import escape
 from xgbctl.job.names import Kind
 from xgbctl.job.plan import plan
 from xgbctl.job.spec import Job, Json, read_run_policy, read_spec
+from xgbctl.local.forked import Function
 from xgbctl.local.network import Ports, ask
 from xgbctl.local.process import PodProcess
 from xgbctl.local.program import LOOPBACK, not_honoured, program_of
@@ -59,20 +59,18 @@ def run_job(manifest: Json) -> Outcome:
             _tell(f"{role}: not honoured on this machine: {', '.join(not_honoured(replica))}")
     if "schedulingPolicy" in manifest["spec"].get("runPolicy", {}):
         _tell("not honoured on this machine: runPolicy.schedulingPolicy")
-    return _launch(job, _tell, merge_logs=True)
+    return _launch(job, _tell)
 
 
-def run_ranks(name: str, command: list[str], count: int, recovers: bool) -> Outcome:
-    """Run `command` as that many ranks, which write straight to our own output."""
-    container = {"name": names.CONTAINER, "image": "none", "command": list(map(escape, command))}
+def run_ranks(name: str, function: Function, count: int, recovers: bool) -> Outcome:
+    """Run `function` as that many ranks, which write straight to our own output."""
+    container = {"name": names.CONTAINER, "image": "none", "command": [name]}
     template = {"spec": {"containers": [container]}}
     replica = {"template": template, "restartPolicy": "ExitCode" if recovers else "Never"}
     replicas = {"Master": replica | {"replicas": 1}, "Worker": replica | {"replicas": count - 1}}
     metadata = {"name": name, "annotations": {names.RUNTIME_ANNOTATION: str(recovers)}}
     spec = {"xgbReplicaSpecs": replicas, "runPolicy": {"backoffLimit": _MOST_REPLACEMENTS}}
-    return _launch(
-        _job_from({"metadata": metadata, "spec": spec}), lambda _: None, merge_logs=False
-    )
+    return _launch(_job_from({"metadata": metadata, "spec": spec}), lambda _: None, function)
 
 
 def _job_from(manifest: Json) -> Job:
@@ -94,24 +92,29 @@ def _tell(message: str) -> None:
     print(f"xgbctl: {message}", file=sys.stderr, flush=True)
 
 
-def _launch(job: Job, tell: Callable[[str], None], merge_logs: bool) -> Outcome:
+def _launch(job: Job, tell: Callable[[str], None], function: Function | None = None) -> Outcome:
     with (
         tempfile.TemporaryDirectory(prefix="xgbctl-") as folder,
         Waiter() as waiter,
-        contextlib.closing(_Launcher(job, Path(folder), waiter, tell, merge_logs)) as launcher,
+        contextlib.closing(_Launcher(job, Path(folder), waiter, tell, function)) as launcher,
     ):
         return launcher.run()
 
 
 class _Launcher:
     def __init__(
-        self, job: Job, folder: Path, waiter: Waiter, tell: Callable[[str], None], merge_logs: bool
+        self,
+        job: Job,
+        folder: Path,
+        waiter: Waiter,
+        tell: Callable[[str], None],
+        function: Function | None,
     ) -> None:
         self._job = job
         self._message_paths = (folder / str(number) for number in itertools.count())
         self._waiter = waiter
         self._tell = tell
-        self._merge_logs = merge_logs
+        self._function = function
         self._processes: dict[str, PodProcess] = {}
         self._services: dict[str, Child] = {}
         self._ports = Ports()
@@ -189,7 +192,7 @@ class _Launcher:
         # The job's own port may be another job's here, and XGBoost's tracker cannot reuse one.
         port = self._ports[self._job.status.attempt.number]
         program = program_of(create.body, port, progress_port=self._ports[create.name])
-        process = PodProcess(create.body, program, next(self._message_paths), self._merge_logs)
+        process = PodProcess(create.body, program, next(self._message_paths), self._function)
         self._processes[create.name] = process
         if process.output:
             name = create.name.removeprefix(f"{self._job.metadata.name}-")

@@ -22,6 +22,7 @@ from xgbctl.job.children import (
     Terminated,
 )
 from xgbctl.job.spec import Json, RestartPolicy
+from xgbctl.local.forked import Forked, Function
 from xgbctl.local.program import Program
 from xgbctl.protocol import termination
 from xgbctl.protocol.reports import read_ending
@@ -31,7 +32,10 @@ _COMMAND_NOT_FOUND = 127
 
 
 class PodProcess:
-    def __init__(self, manifest: Json, program: Program, message_path: Path, piped: bool) -> None:
+    def __init__(
+        self, manifest: Json, program: Program, message_path: Path, function: Function | None
+    ) -> None:
+        """With a `function`, that runs in place of the command, and writes to our own output."""
         self.pod = msgspec.convert(manifest, Pod)
         self.pod.metadata.uid = message_path.name
         # Nothing is restarted in place. To a group, one rank's restart means all of theirs anyway.
@@ -40,19 +44,12 @@ class PodProcess:
         self._message_path = message_path
         self._address = program.progress_address
         self._signal_times: dict[signal.Signals, float] = {}
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | Forked | None = None
         message_path.touch()
+        environment = program.environment | {termination.LOCAL_MESSAGE_PATH: str(message_path)}
         try:
-            self._process = subprocess.Popen(
-                program.arguments,
-                env=program.environment | {termination.LOCAL_MESSAGE_PATH: str(message_path)},
-                cwd=program.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE if piped else None,
-                stderr=subprocess.STDOUT if piped else None,
-                # As with a container, one signal then reaches all that the program has started.
-                start_new_session=True,
-                preexec_fn=die_with_parent,
+            self._process = (
+                Forked(function, environment) if function else _popen(program, environment)
             )
         except (OSError, ValueError) as error:
             self._ended(_COMMAND_NOT_FOUND, f"cannot run {program.arguments[0]!r}: {error}")
@@ -114,3 +111,17 @@ class PodProcess:
     def _report(self, phase: str, state: ContainerState) -> None:
         container = ContainerStatus(names.CONTAINER, state=state)
         self.pod.status = PodStatus(phase, container_statuses=(container,), pod_ip=self._address)
+
+
+def _popen(program: Program, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        program.arguments,
+        env=environment,
+        cwd=program.folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        # As with a container, one signal then reaches all that the program has started.
+        start_new_session=True,
+        preexec_fn=die_with_parent,
+    )

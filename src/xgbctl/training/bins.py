@@ -2,35 +2,61 @@
 
 A random sample of rows would miss a rare category, a rare value or a mostly empty column. This
 sorts each column instead, which is far quicker than XGBoost's sketch, and takes values at even
-steps: through all values, for the quantiles, and through the distinct ones, for the rare.
+steps: through all values, for the quantiles, and through the distinct ones, for the rare. Only
+where a sample shows that values hardly ever repeat, so that none is rare, does the sample do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from xgbctl.runtime.world import World
-from xgbctl.training.columns import Array
-from xgbctl.training.features import dense
+from xgbctl.training.arrangement import scramble
+from xgbctl.training.columns import Array, as_numbers
 
-# Over all ranks. A bin's edge is then off by under 2% of the bin's rows.
+# Taken over all ranks, and then kept.
 VALUES_PER_BIN = 64
+_KEPT_PER_BIN = 32
+_DRAWN_PER_VALUE = 4
 
 
-def summarize(world: World, data: pa.Table | Array, max_bin: int) -> Array:
-    """This rank's part of the stand-in. Its columns are unrelated, and padded with NaN."""
-    present = [int(np.count_nonzero(~np.isnan(column))) for column in _columns(data)]
+def stand_in(world: World, data: pa.Table | Array, max_bin: int) -> Array:
+    """The same on every rank. Its columns are unrelated, and padded with NaN."""
+    present = [len(column) - np.count_nonzero(np.isnan(column)) for column in _columns(data)]
     # One step for all ranks, so that each has a say in proportion to its values.
-    steps = np.sum(world.allgather(present), axis=0) // (VALUES_PER_BIN * max_bin) + 1
-    samples = [
-        _sample(np.sort(column)[:count], step, max_bin)
-        for column, count, step in zip(_columns(data), present, steps, strict=True)
+    steps = np.sum(world.allgather(list(map(int, present))), axis=0) // (VALUES_PER_BIN * max_bin)
+    own = [
+        _summary(column, step + 1, max_bin).tobytes()
+        for column, step in zip(_columns(data), steps, strict=True)
     ]
-    summary = np.full((max(map(len, samples)), len(samples)), np.nan, np.float32)
+    parts = world.gather(own, list[bytes])
+
+    def merge(column: Sequence[bytes]) -> bytes:
+        ordered = np.sort(np.frombuffer(b"".join(column), np.float32))
+        step = max(1, len(ordered) // (_KEPT_PER_BIN * max_bin))
+        return _sample(ordered, step, max_bin).tobytes()
+
+    merged = world.decide(lambda: list(map(merge, zip(*parts, strict=True))), list[bytes])
+    samples = [np.frombuffer(column, np.float32) for column in merged]
+    rows = np.full((max(map(len, samples)), len(samples)), np.nan, np.float32)
     for place, sample in enumerate(samples):
-        summary[: len(sample), place] = sample
-    return summary
+        rows[: len(sample), place] = sample
+    return rows
+
+
+def _summary(column: Array, step: int, max_bin: int) -> Array:
+    if (missing := np.isnan(column)).any():
+        column = column[~missing]
+    if step > 2 * _DRAWN_PER_VALUE and (count := len(column) * _DRAWN_PER_VALUE // step) > max_bin:
+        # One row from each stretch, at no fixed place in it, since the rows may come in cycles.
+        starts = np.arange(count + 1, dtype=np.uint64) * np.uint64(len(column)) // np.uint64(count)
+        drawn = column[starts[:-1] + scramble(starts[:-1]) % np.diff(starts)]
+        drawn = np.sort(np.append(drawn, [column.min(), column.max()]))
+        if np.count_nonzero(drawn[1:] == drawn[:-1]) < count // max_bin:
+            return _sample(drawn, _DRAWN_PER_VALUE, max_bin)
+    column.sort()
+    return _sample(column, step, max_bin)
 
 
 def _sample(ordered: Array, step: int, max_bin: int) -> Array:
@@ -43,8 +69,11 @@ def _sample(ordered: Array, step: int, max_bin: int) -> Array:
 
 
 def _columns(data: pa.Table | Array) -> Iterator[Array]:
+    """Each in turn, in the same array."""
+    column = np.empty(data.shape[0], np.float32)
     for place in range(data.shape[1]):
-        if isinstance(data, pa.Table):
-            yield dense(data.select([place])).ravel()
-        else:
-            yield data[:, place].astype(np.float32)
+        if not isinstance(data, pa.Table):
+            column[:] = data[:, place]
+        elif len(column):
+            np.concatenate([as_numbers(chunk) for chunk in data[place].chunks], out=column)
+        yield column

@@ -17,10 +17,12 @@ from xgbctl.runtime.supervisor import supervise
 from xgbctl.runtime.world import World
 from xgbctl.training import model
 from xgbctl.training.checkpoints import Checkpoints
+from xgbctl.training.devices import has_gpu_driver
 from xgbctl.training.evaluation import CustomMetric
 from xgbctl.training.features import Feature
 from xgbctl.training.fingerprint import fingerprint
 from xgbctl.training.fit import TRAINING, Fit
+from xgbctl.training.matrices import Binned, can_be_binned
 from xgbctl.training.parameters import comparable, require_same
 from xgbctl.training.progress import LogLines
 from xgbctl.training.rounds import EarlyStopping
@@ -91,12 +93,19 @@ def train(
                 raise XgbctlError("xgb_model has categories, so the data must be a table")
             model.strip_dictionaries(earlier)
         keeper = Keeper(member, store.resume(fingerprint(world, shards, features)), store.write)
+        binned = None
+        # The splits so far need not fall on the edges of new bins.
+        if can_be_binned(params) and not earlier and _has_same_bins(world, keeper.latest):
+            binned = Binned(world, shards.pop(TRAINING), features, params)
+            if not has_gpu_driver():
+                binned.build_ahead()  # Here, it outlives the attempts.
 
         own_callbacks = CallbackStates(callbacks or [])
         logs = [LogLines(int(verbose_eval))] if verbose_eval and world.rank == 0 else []
         fit = Fit(
             params,
             shards,
+            binned,
             features,
             evaluated,
             num_boost_round,
@@ -120,6 +129,10 @@ def train(
         if evals_result is not None:
             evals_result.update(state.history)
         return booster.reset()
+
+
+def _has_same_bins(world: World, stored: Snapshot | None) -> bool:
+    return world.decide(lambda: not stored or State.decode(stored.state).binned_on == world.size)
 
 
 def _name_data_sets(load: Loader, evals: Sequence[tuple[Loader, str]]) -> dict[Loader, str]:

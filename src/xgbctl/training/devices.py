@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from pathlib import Path
 
 import xgboost
 
@@ -31,6 +32,11 @@ def choose_device(world: World, asked: str | None) -> str:
     if any(visible) and world.rank == 0:
         say(f"training on CPUs, since {shortage}")
     return "cpu"
+
+
+def has_gpu_driver() -> bool:
+    """Told without loading it. Any matrix may load it, and no fork can use a GPU after that."""
+    return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
 
 
 def assign_gpus(visible: Sequence[dict[int, str]]) -> list[int]:

@@ -18,7 +18,7 @@ from xgbctl.runtime.communicator import adopt_thread, communicator
 from xgbctl.runtime.world import World
 from xgbctl.training.evaluation import CustomMetric, Evaluation, whole_base_score
 from xgbctl.training.features import Feature
-from xgbctl.training.matrices import binned_matrix, can_be_binned, exact_matrix
+from xgbctl.training.matrices import Binned, exact_matrix
 from xgbctl.training.parameters import (
     QUANTILE_OBJECTIVES,
     Parameters,
@@ -37,6 +37,8 @@ TRAINING = "training"
 class Fit:
     given: Mapping[str, Any]
     shards: dict[str, Shard]
+    # In place of the training shard, unless the booster needs its values.
+    binned: Binned | None
     features: list[Feature]
     # From each name in the history to that of its shard.
     evaluated: dict[str, str]
@@ -56,26 +58,24 @@ class Fit:
         adopt_thread(self.config)
         world = attempt.world
         snapshot = attempt.newest()
-        state = State.decode(snapshot.state) if snapshot else State(binned_on=world.size)
+        state = State.decode(snapshot.state) if snapshot else State(binned_on=None)
         if state.kept is not None:
             return state.encode()
-        # The splits so far need not fall on the edges of new bins.
-        if self.earlier or state.binned_on != world.size:
-            state.binned_on = None
+        state.binned_on = world.size if self.binned else None
         parameters = self._parameters(world, state)
+        if self.binned:
+            self.binned.build_ahead()
 
         with communicator(world):
-            binned = can_be_binned(parameters) and state.binned_on
-            matrices = {
-                name: binned_matrix(world, shard, self.features, parameters)
-                if binned and name == TRAINING
-                else exact_matrix(shard, self.features, parameters)
+            matrices = {TRAINING: self.binned.matrix()} if self.binned else {}
+            matrices |= {
+                name: exact_matrix(shard, self.features, parameters["nthread"])
                 for name, shard in self.shards.items()
             }
             evaluations = {
                 name: Evaluation(
                     world,
-                    self.shards[key],
+                    self._shard(key),
                     matrices[key],
                     parameters,
                     self.custom_metric,
@@ -85,6 +85,7 @@ class Fit:
             }
             if self.frees_shards:
                 self.shards.clear()
+                self.binned = None
                 pa.default_memory_pool().release_unused()
             snapshots = Snapshots(attempt, self.own_callbacks, self.rounds)
             rounds = Rounds(
@@ -106,8 +107,11 @@ class Fit:
         state.best_model = b""
         return snapshots.encode(state, booster)
 
+    def _shard(self, name: str) -> Shard:
+        return self.binned.shard if self.binned and name == TRAINING else self.shards[name]
+
     def _parameters(self, world: World, state: State) -> Parameters:
-        shard = self.shards[TRAINING]
+        shard = self._shard(TRAINING)
         parameters = complete(world, self.given, shard, self.features)
         check_names(parameters, shard)
         if not (self.earlier or self.objective or state.done) and _misjudges_base_score(

@@ -1,6 +1,11 @@
-"""XGBoost's matrices. Building one is a collective call, so all ranks build the same ones."""
+"""XGBoost's matrices.
 
-from collections.abc import Callable, Sequence
+Inside XGBoost's group, building one is a collective call, so all ranks build the same ones. Only a
+matrix whose bins the ranks have agreed on may be built outside it, and kept through a recovery.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,57 +14,72 @@ import scipy.sparse
 import xgboost
 
 from xgbctl.runtime.world import World
-from xgbctl.training.bins import VALUES_PER_BIN, summarize
+from xgbctl.training.bins import VALUES_PER_BIN, stand_in
 from xgbctl.training.features import Feature, dense
-from xgbctl.training.parameters import Parameters
+from xgbctl.training.parameters import threads_of
 from xgbctl.training.shard import Shard
 
-_CELLS_PER_SLICE = 2**20
+_CELLS_PER_SLICE = 2**18
 _FEWEST_ROWS_PER_SLICE = 2**12
 
 
-def can_be_binned(parameters: Parameters) -> bool:
+def can_be_binned(given: Mapping[str, Any]) -> bool:
     """Whether the booster can do with bins, one byte a cell, and never needs the values."""
     return (
-        parameters.get("booster") != "gblinear"
-        and parameters.get("tree_method", "auto") in ("auto", "hist")
-        and "updater" not in parameters
+        given.get("booster") != "gblinear"
+        and given.get("tree_method") in (None, "auto", "hist")
+        and given.get("updater") is None
     )
 
 
-def binned_matrix(
-    world: World, shard: Shard, features: Sequence[Feature], parameters: Parameters
-) -> xgboost.DMatrix:
-    max_bin = int(parameters.get("max_bin", 256))
+class Binned:
+    """The training matrix. All ranks make this together."""
 
-    def build(rows: Shard, bins: xgboost.DMatrix | None) -> xgboost.DMatrix:
-        return xgboost.QuantileDMatrix(
-            _Slices(rows, features),
+    def __init__(
+        self, world: World, shard: Shard, features: Sequence[Feature], given: Mapping[str, Any]
+    ) -> None:
+        self.shard = shard
+        self._features = features
+        self._max_bin = int(given.get("max_bin") or 256)
+        self._threads = threads_of(world, given)
+        self._stand_in: Shard | None = None
+        self._matrix: xgboost.DMatrix | None = None
+        large = sum(world.allgather(shard.rows)) > 2 * VALUES_PER_BIN * self._max_bin
+        # A stand-in has no rows left that weights could belong to.
+        if large and shard.weight is None and not scipy.sparse.issparse(shard.data):
+            self._stand_in = Shard(stand_in(world, shard.data, self._max_bin))
+
+    def build_ahead(self) -> None:
+        """Outside XGBoost's group, if the bins are agreed. The shard then lets its values go."""
+        if self._stand_in:
+            self._matrix = self._build(self.shard, self._build(self._stand_in, None))
+            self._stand_in = None
+            self.shard = dataclasses.replace(self.shard, data=np.empty((self.shard.rows, 0)))
+            pa.default_memory_pool().release_unused()
+
+    def matrix(self) -> xgboost.DMatrix:
+        """Inside the group, and after `build_ahead`."""
+        return self._matrix or self._build(self.shard, None)
+
+    def _build(self, shard: Shard, bins: xgboost.DMatrix | None) -> xgboost.DMatrix:
+        matrix = xgboost.QuantileDMatrix(
+            _Slices(shard, self._features),
             ref=bins,
-            max_bin=max_bin,
-            nthread=parameters["nthread"],
+            max_bin=self._max_bin,
+            nthread=self._threads,
             enable_categorical=True,
         )
-
-    bins = None
-    large = sum(world.allgather(shard.rows)) > 2 * VALUES_PER_BIN * max_bin
-    # A summary has no rows left that weights could belong to.
-    if large and shard.weight is None and not scipy.sparse.issparse(shard.data):
-        bins = build(Shard(summarize(world, shard.data, max_bin)), None)
-    matrix = build(shard, bins)
-    matrix.set_info(**shard.matrix_info())
-    return matrix
+        matrix.set_info(**shard.matrix_info())
+        return matrix
 
 
-def exact_matrix(
-    shard: Shard, features: Sequence[Feature], parameters: Parameters
-) -> xgboost.DMatrix:
+def exact_matrix(shard: Shard, features: Sequence[Feature], threads: int) -> xgboost.DMatrix:
     """For evaluation too: bins would merge a category that training lacks with its neighbour."""
     return xgboost.DMatrix(
         _values(shard.data),
         **shard.matrix_info(),
         **_description(features),
-        nthread=parameters["nthread"],
+        nthread=threads,
         enable_categorical=True,
     )
 

@@ -41,6 +41,11 @@ def metrics_of(parameters: Mapping[str, Any]) -> list[str]:
     return [metrics] if isinstance(metrics, str) else list(metrics)
 
 
+def threads_of(world: World, given: Mapping[str, Any]) -> int:
+    stated = (given.get(name) for name in ("n_jobs", "nthread"))
+    return int(next((count for count in stated if count is not None), world.threads))
+
+
 def comparable(settings: Mapping[str, Any]) -> dict[str, str]:
     """Those that shape the model, as text."""
     return {
@@ -81,7 +86,8 @@ def complete(
         parameters["num_class"] = int(max(world.allgather(highest))) + 1
     if parameters.get("scale_pos_weight") == "auto":
         parameters["scale_pos_weight"] = negatives_per_positive(world, shard)
-    parameters["nthread"] = int(parameters.pop("n_jobs", parameters.get("nthread", world.threads)))
+    parameters.pop("n_jobs", None)
+    parameters["nthread"] = threads_of(world, given)
     parameters["device"] = choose_device(world, parameters.get("device"))
     # With this, a round's sampling depends on its number and not on the rounds before it.
     parameters.setdefault("seed_per_iteration", True)

@@ -15,6 +15,8 @@ MAGIC = b"PAR1"
 # These bound the memory of reading, however large the file's row groups are.
 _CELLS_PER_BATCH = 2**20
 _FEWEST_ROWS_PER_BATCH = 2**12
+# Reading by batches keeps about 3 MiB of pages for each column. A row group this small is less.
+_MOST_ROWS_READ_WHOLE = 3 * 2**20 // 8
 _BUFFER_BYTES = 2**24
 _FEWEST_BUFFER_BYTES_PER_COLUMN = 2**16
 
@@ -47,5 +49,10 @@ def read(file: DataFile, blocks: range, columns: list[str]) -> Iterator[tuple[in
         )
         rows = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // width)
         threads = pa.cpu_count() > 1
-        for batch in parquet.iter_batches(rows, list(blocks), columns, use_threads=threads):
-            yield batch.num_rows, batch
+        for block in blocks:
+            if file.blocks[block].rows <= _MOST_ROWS_READ_WHOLE:
+                batches = parquet.read_row_group(block, columns, threads).to_batches(rows)
+            else:
+                batches = parquet.iter_batches(rows, [block], columns, threads)
+            for batch in batches:
+                yield batch.num_rows, batch

@@ -207,7 +207,10 @@ def _read_file(file: DataFile, columns: list[str], rows: range, done: int) -> It
         ends = np.clip([rows.start - start, rows.stop - start], 0, count)
         first, stop = ends * data.num_rows // max(count, 1)
         if first < stop and (done := done - 1) < 0:
-            yield Batch(file, data.slice(first, stop - first), np.arange(first, stop) + start + 1)
+            data = data.slice(first, stop - first)
+            if len(rows) < file.rows and not file.dialect:
+                data = pa.concat_batches([data])  # A view would keep other ranks' rows in memory.
+            yield Batch(file, data, np.arange(first, stop) + start + 1)
         start += count
         if start >= rows.stop:
             return
