@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -54,6 +56,17 @@ class Program:
         assert status == 0, self.log.read_text()
         return time.time() - self.began
 
+    def round_ends(self):
+        """When each round was first logged."""
+        lines = re.findall(r"^(\S+Z) round=(\d+)\s", self.log.read_text(), re.MULTILINE)
+        return {int(n): datetime.fromisoformat(time).timestamp() for time, n in reversed(lines)}
+
+    def seconds_in_rounds(self):
+        """No log says when the first began, so it counts as one of the others."""
+        ends = self.round_ends()
+        last = max(ends)
+        return (ends[last] - ends[1]) * last / (last - 1)
+
     def peak_memory(self):
         """In MiB, as PSS, which counts a shared page once. Sampling slows the command down."""
         peak = 0
@@ -73,6 +86,7 @@ class Command:
     name: str
     words: list
     variables: dict = field(default_factory=dict)
+    logs_rounds: bool = False
 
     def timed(self):
         """From its start to its exit, in a folder of its own."""
@@ -80,4 +94,6 @@ class Command:
             tempfile.TemporaryDirectory() as folder,
             Program(self.words, Path(folder, "log"), **self.variables) as program,
         ):
-            return {"whole run, s": program.seconds()}
+            return {"whole run, s": program.seconds()} | (
+                {"in rounds, s": program.seconds_in_rounds()} if self.logs_rounds else {}
+            )

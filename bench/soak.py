@@ -4,6 +4,8 @@ import argparse
 import asyncio
 import time
 
+import psutil
+
 from bench.setting import fresh_plane
 from tests.support import jobs
 from tests.support.load import load_on
@@ -54,7 +56,9 @@ async def main(total, flags):
                 await batch(load, iter(range(done - size, done)))
                 await eventually(lambda: operator.metric("xgbctl_jobs") == 0)
                 await asyncio.sleep(1)
-                memory = operator.metric("process_resident_memory_bytes") / 2**20
+                # Less the pages of files, which the kernel takes and gives back as it likes.
+                usage = psutil.Process(operator.process.pid).memory_info()
+                memory = (usage.rss - usage.shared) / 2**20
                 tasks, series = operator.metric("xgbctl_asyncio_tasks"), len(operator.samples())
                 elapsed = time.monotonic() - began
                 print(f"{done:8} {elapsed:8.0f} {memory:11.1f} {tasks:6.0f} {series:7}", flush=True)

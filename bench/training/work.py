@@ -62,15 +62,16 @@ def times(contender, table, rounds):
     with training(contender, table, rounds) as (program, output):
         program.seconds()
         saved = max(file.stat().st_ctime for file in output.iterdir())
-        ends = round_ends(program.log)
-        boosting = (ends[rounds] - ends[1]) * rounds / (rounds - 1)
+        boosting = program.seconds_in_rounds()
         figures = {
             "whole run, s": saved - program.began,
             "outside the rounds, s": saved - program.began - boosting,
             "log loss on other rows": _log_loss(output / "model.ubj", table.test),
         }
         if up := re.search(r"^(\S+Z) up$", program.log.read_text(), re.MULTILINE):
-            figures["whole run, cluster already up, s"] = saved - _time(up[1])
+            figures["whole run, cluster already up, s"] = (
+                saved - datetime.fromisoformat(up[1]).timestamp()
+            )
         return figures
 
 
@@ -84,25 +85,15 @@ def recovery(contender, table):
 
         def end_of(number):
             assert program.is_running, program.log.read_text()
-            return round_ends(program.log).get(number)
+            return program.round_ends().get(number)
 
         wait_until(lambda: end_of(_KILL_AFTER_ROUND), "the round before the kill", 120)
         contender.worker(program).kill()
         killed = time.time()
         time.sleep(0.2)  # The round that was under way may yet be logged.
-        new = max(round_ends(program.log)) + 1
+        new = max(program.round_ends()) + 1
         ended = wait_until(lambda: end_of(new), "a new round", 120)
         return {"until the next new round, s": ended - killed}
-
-
-def round_ends(log):
-    """When each round was first logged."""
-    lines = re.findall(r"^(\S+Z) round=(\d+)\s", log.read_text(), re.MULTILINE)
-    return {int(number): _time(stamp) for stamp, number in reversed(lines)}
-
-
-def _time(stamp):
-    return datetime.fromisoformat(stamp).timestamp()
 
 
 def _log_loss(model, test):

@@ -111,7 +111,7 @@ def _trainings(shape, data, variables):
     script = [sys.executable, PROGRAMS / "plain.py"]
     task = [data, shape.objective, ROUNDS, "csv" if "CSV" in shape.title else "parquet"]
     return [
-        Command(OURS, [*XGBCTL, "train", *flags], variables),
+        Command(OURS, [*XGBCTL, "train", *flags], variables, logs_rounds=True),
         Command(PYTHON, [*script, "xgbctl", *task], variables),
         Command(PLAIN, [*script, "xgboost", *task], variables),
     ]
@@ -124,8 +124,10 @@ def _reachable(shape, folder):
         return
     with tempfile.TemporaryDirectory() as home, s3.seaweedfs(Path(home)) as (client, port):
         client.create_bucket(Bucket="tables")
+        # A new bucket's first volume is made on its first write, which must not be a parallel one.
+        client.put_object(Bucket="tables", Key="first", Body=bytes(2**20))
         for file in folder.iterdir():
-            client.upload_file(file, "tables", f"data/{file.name}")
+            client.put_object(Bucket="tables", Key=f"data/{file.name}", Body=file.read_bytes())
         yield "s3://tables/data/", s3.variables(port)
 
 

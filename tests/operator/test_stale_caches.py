@@ -18,7 +18,7 @@ from xgbctl.operator.world import World
 class Leader:
     def __init__(self, client, api):
         scope = Scope(api.namespace)
-        self.world = World(client, scope, lambda key: None)
+        self.world = World(client, scope, lambda key, delay=0: None)
         self._key = Key(api.namespace, "train")
         self._reconciler = Reconciler(
             self.world, client, Recorder(client, "x"), scope, pytest.fail, lambda: datetime.now(UTC)

@@ -36,7 +36,7 @@ def seaweedfs(folder):
     command = [
         *(programs.path("weed"), "server", "-s3", "-s3.config=s3.json", f"-dir={folder}"),
         *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-volume.max=100", "-master.volumeSizeLimitMB=16", "-master.peers=none"),
+        *("-volume.max=100", "-master.volumeSizeLimitMB=64", "-master.peers=none"),
         *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         *(f"-{flag}={port}" for flag, port in ports.items()),
     ]

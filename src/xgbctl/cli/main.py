@@ -1,5 +1,6 @@
 """Runs the command, and turns its errors into one line and an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,8 +10,12 @@ from xgbctl.cli import parsing
 from xgbctl.cli.terminal import complain
 from xgbctl.errors import XgbctlError
 
+# Imports and long lists make many objects and no garbage. Python would look after every 700.
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["--version"]:
         from importlib.metadata import version

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import structlog
 
@@ -20,6 +21,10 @@ Reconcile = Callable[[Key], Awaitable[float | None]]
 _DRAIN_SECONDS = 1
 
 
+class Enqueue(Protocol):
+    def __call__(self, key: Key, delay: float = 0) -> None: ...
+
+
 class Controller:
     def __init__(self, name: str, workers: int) -> None:
         self._name = name
@@ -36,9 +41,11 @@ class Controller:
         self._active = metrics.ACTIVE_WORKERS.labels(name)
         metrics.MAX_WORKERS.labels(name).set(workers)
 
-    def enqueue(self, key: Key) -> None:
+    def enqueue(self, key: Key, delay: float = 0) -> None:
         """Does nothing on a standby, whose queue would otherwise grow with every job ever seen."""
-        if self._running:
+        if self._running and delay:
+            self._queue.add_after(key, delay)
+        elif self._running:
             self._queue.add(key)
 
     async def run(self, reconcile: Reconcile, backlog: list[Key]) -> None:

@@ -29,14 +29,10 @@ from xgbctl.operator.scope import Scope
 
 log = structlog.get_logger()
 
-_ALLOCATIONS_PER_COLLECTION = 20_000
-
 
 def main(settings: Settings) -> int:
     logs.configure(settings.log_level)
-    # Modules live for ever, and a pass's objects die young: neither is worth a collector's time.
-    gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.freeze()  # Modules live for ever, and are not worth a collector's time.
     try:
         uvloop.run(race(_until_signalled(), _run(settings)))
     except XgbctlError as error:

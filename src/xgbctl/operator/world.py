@@ -1,11 +1,12 @@
 """What the operator knows of the cluster: its caches, and which job each change concerns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from xgbctl.controller.cache import Cache, Key, key_of
+from xgbctl.controller.controller import Enqueue
 from xgbctl.controller.expectations import Expectations
 from xgbctl.controller.informer import Informer
 from xgbctl.job import conditions, quota
@@ -20,6 +21,9 @@ from xgbctl.kube.client import Client
 from xgbctl.kube.resources import PODS, PRIORITY_CLASSES, SERVICES, Selection
 from xgbctl.operator.pollers import Pollers
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
+
+_FEW_WORKERS = 32
+_GATHER_SECONDS_PER_POD = 0.0002
 
 
 def created(kind: Kind, name: str) -> Hashable:
@@ -56,7 +60,7 @@ class Notes:
 
 
 class World:
-    def __init__(self, client: Client, scope: Scope, enqueue: Callable[[Key], None]) -> None:
+    def __init__(self, client: Client, scope: Scope, enqueue: Enqueue) -> None:
         self._enqueue = enqueue
         self.expectations = Expectations()
         self.pollers = Pollers(client, enqueue)
@@ -138,8 +142,14 @@ class World:
         self.expectations.settle(child.owner_uid, seen)
         job_of = key_of if kind is Kind.POD_GROUP else _labelled_job
         for key in {job_of(version) for version in (old, new) if version}:
-            if self.jobs.get(key):
-                self._enqueue(key)
+            if job := self.jobs.get(key):
+                self._enqueue(key, _time_to_gather(job))
+
+
+def _time_to_gather(job: Job) -> float:
+    """A pass looks at every pod, so one for each pod's change would cost their number squared."""
+    workers = job.status.attempt.workers if job.status.attempt else 0
+    return workers * _GATHER_SECONDS_PER_POD if workers > _FEW_WORKERS else 0
 
 
 def _labelled_job(child: Child) -> Key:

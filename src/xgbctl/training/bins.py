@@ -17,7 +17,7 @@ from xgbctl.training.columns import Array, as_numbers
 
 # Taken over all ranks, and then kept.
 VALUES_PER_BIN = 64
-_KEPT_PER_BIN = 32
+_KEPT_PER_BIN = 16
 _DRAWN_PER_VALUE = 4
 
 

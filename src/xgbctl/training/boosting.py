@@ -97,7 +97,7 @@ def train(
         # The splits so far need not fall on the edges of new bins.
         if can_be_binned(params) and not earlier and _has_same_bins(world, keeper.latest):
             binned = Binned(world, shards.pop(TRAINING), features, params)
-            if not has_gpu_driver():
+            if member.recovers and not has_gpu_driver():
                 binned.build_ahead()  # Here, it outlives the attempts.
 
         own_callbacks = CallbackStates(callbacks or [])

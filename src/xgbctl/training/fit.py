@@ -85,7 +85,8 @@ class Fit:
             }
             if self.frees_shards:
                 self.shards.clear()
-                self.binned = None
+                if self.binned:
+                    self.binned.let_values_go()
                 pa.default_memory_pool().release_unused()
             snapshots = Snapshots(attempt, self.own_callbacks, self.rounds)
             rounds = Rounds(

@@ -20,7 +20,8 @@ from xgbctl.training.parameters import threads_of
 from xgbctl.training.shard import Shard
 
 _CELLS_PER_SLICE = 2**18
-_FEWEST_ROWS_PER_SLICE = 2**12
+# No power of two, which would crowd all columns into the same few lines of the CPU's cache.
+_FEWEST_ROWS_PER_SLICE = 4000
 
 
 def can_be_binned(given: Mapping[str, Any]) -> bool:
@@ -45,17 +46,21 @@ class Binned:
         self._stand_in: Shard | None = None
         self._matrix: xgboost.DMatrix | None = None
         large = sum(world.allgather(shard.rows)) > 2 * VALUES_PER_BIN * self._max_bin
+        large &= self._max_bin > 1  # XGBoost will refuse that, in its own words.
         # A stand-in has no rows left that weights could belong to.
         if large and shard.weight is None and not scipy.sparse.issparse(shard.data):
             self._stand_in = Shard(stand_in(world, shard.data, self._max_bin))
 
     def build_ahead(self) -> None:
-        """Outside XGBoost's group, if the bins are agreed. The shard then lets its values go."""
+        """Outside XGBoost's group, if the bins are agreed."""
         if self._stand_in:
             self._matrix = self._build(self.shard, self._build(self._stand_in, None))
             self._stand_in = None
-            self.shard = dataclasses.replace(self.shard, data=np.empty((self.shard.rows, 0)))
-            pa.default_memory_pool().release_unused()
+            self.let_values_go()
+
+    def let_values_go(self) -> None:
+        self.shard = dataclasses.replace(self.shard, data=np.empty((self.shard.rows, 0)))
+        pa.default_memory_pool().release_unused()
 
     def matrix(self) -> xgboost.DMatrix:
         """Inside the group, and after `build_ahead`."""
