@@ -19,6 +19,9 @@ from xgbctl.job import conditions
 
 IN_FLIGHT = 200
 STORIES = ["succeeds", "is killed once", "fails"]
+# A delete that is cut short can leave its pod marked and still there, for Kubernetes to collect.
+CONTROLLERS = ["serviceaccount", "podgc"]
+LONGEST_LIFE_SECONDS = 480
 
 
 class Deployment:
@@ -82,6 +85,11 @@ async def live(load, number):
     assert (name, conditions.outcome(status), status.restarts) == (name, expected, restarts)
 
 
+def state_of(plane, name):
+    pods = plane.kubectl.get("pods", f"--selector=training.kubeflow.org/job-name={name}")["items"]
+    return f"{name} is stuck: {plane.kubectl.get('xgboostjob', name).get('status')}\n{pods}"
+
+
 async def inflict_faults(plane, proxy, deployment):
     await deployment.leader()
     for proxy.fault in ("429", "500 before", "500 after", "cut after", None):
@@ -110,7 +118,7 @@ async def inflict_faults(plane, proxy, deployment):
 async def test_every_job_ends_right_and_no_pod_is_made_twice():
     flags = ["--etcd-compaction-interval=3s"]
     with (
-        ControlPlane(controllers=["serviceaccount"], apiserver_flags=flags) as plane,
+        ControlPlane(controllers=CONTROLLERS, apiserver_flags=flags) as plane,
         ExitStack() as stack,
     ):
         install(plane)
@@ -120,7 +128,11 @@ async def test_every_job_ends_right_and_no_pod_is_made_twice():
 
             async def keep_one_in_flight():
                 while not faults.done():
-                    await live(load, next(numbers))
+                    number = next(numbers)
+                    try:
+                        await asyncio.wait_for(live(load, number), LONGEST_LIFE_SECONDS)
+                    except TimeoutError:
+                        pytest.fail(state_of(plane, f"job{number}"))
 
             async with in_background(deployment.keep_up()), asyncio.TaskGroup() as tasks:
                 faults = tasks.create_task(inflict_faults(plane, proxy, deployment))
