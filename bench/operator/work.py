@@ -167,6 +167,8 @@ async def after_a_restart(contender, count):
 
 async def at_rest(contender, count, seconds=30):
     async with _stage(contender, audited=True) as stage, stage.running():
+        # Its pods never start, which it would report after a minute.
+        stage.plane.kubectl("delete", "xgboostjobs", "--all", "--namespace=warm-up")
         driver = await stage.driver("work")
         await driver.start(count, (await driver.create(count, PODS_A_JOB))[1])
         await asyncio.sleep(2)

@@ -72,6 +72,7 @@ class WideParts:
 
     def _submit(self, kubectl):
         train = ["train", "--data=/examples/penguins/penguins.csv", "--label=species"]
+        train.append("--allow-ephemeral-output")
         for run in range(self._runs):
             words = [*XGBCTL, "submit", f"job{run}", f"-n{kubectl.namespace}", "--workers=2"]
             words += [f"--image={TRAINER.name}", "--wait", "--", *train]
