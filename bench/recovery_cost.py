@@ -17,9 +17,8 @@ from tests.training.kills import RuntimeJob, write_table
 PAIRS = 5
 TRAIN = ["train", "--data=t.parquet", "--label=y", "--rounds=100", "--output=model", "--overwrite"]
 BASELINE = f"""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from xgbctl.cli.ranks import _WithoutOptionalLibraries
-    sys.meta_path.insert(0, _WithoutOptionalLibraries())
+    from xgbctl.cli.ranks import _import_leanly
+    _import_leanly("xgbctl.training.trainer")
     from xgbctl.training import boosting, state
     boosting.fingerprint = lambda *_: ""
     state.Snapshots.is_due = lambda _: False
