@@ -4958,9 +4958,9 @@ spec:
           message: the name must start with a lower-case letter and hold only a-z, 0-9 and '-', because
             Services are named after it
           fieldPath: .metadata.name
-        - rule: '!has(self.spec) || (size(self.metadata.name) <= 54 - [10, 100, 1000].filter(n, (''Worker''
-            in self.spec.xgbReplicaSpecs && has(self.spec.xgbReplicaSpecs[''Worker''].replicas) ? self.spec.xgbReplicaSpecs[''Worker''].replicas
-            - 1 : 0) >= n).size()) || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
+        - rule: '!has(self.spec) || (size(self.metadata.name) <= 51 || size(self.metadata.name) <= 54
+            - [10, 100, 1000].filter(n, self.spec.xgbReplicaSpecs[?''Worker''].?replicas.orValue(1) -
+            1 >= n).size()) || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
           message: 'the name is too long for the job''s Services: shorten it to 54 characters (53 past
             10 workers, 52 past 100, 51 past 1000)'
@@ -4970,9 +4970,8 @@ spec:
           optionalOldSelf: true
           message: the only replica types are Master and Worker, spelt so
           fieldPath: .spec.xgbReplicaSpecs
-        - rule: '!has(self.spec) || (''Master'' in self.spec.xgbReplicaSpecs && has(self.spec.xgbReplicaSpecs[''Master''].replicas)
-            && self.spec.xgbReplicaSpecs[''Master''].replicas == 1) || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs
-            == self.spec.xgbReplicaSpecs)'
+        - rule: '!has(self.spec) || (self.spec.xgbReplicaSpecs[?''Master''].?replicas.orValue(0) == 1)
+            || (oldSelf.hasValue() && oldSelf.value().spec.xgbReplicaSpecs == self.spec.xgbReplicaSpecs)'
           optionalOldSelf: true
           message: 'a job needs a Master with ''replicas: 1''; add more ranks under Worker'
           fieldPath: .spec.xgbReplicaSpecs

@@ -48,10 +48,7 @@ class Rule(Generic[T]):
 
 
 _REPLICAS = "self.spec.xgbReplicaSpecs"
-_LAST_INDEX = (
-    f"('Worker' in {_REPLICAS} && has({_REPLICAS}['Worker'].replicas)"
-    f" ? {_REPLICAS}['Worker'].replicas - 1 : 0)"
-)
+_LAST_INDEX = f"{_REPLICAS}[?'Worker'].?replicas.orValue(1) - 1"
 
 JOB_RULES: list[Rule[Named]] = [
     Rule(
@@ -65,6 +62,7 @@ JOB_RULES: list[Rule[Named]] = [
         ".metadata.name",
         "the name is too long for the job's Services: shorten it to 54 characters "
         "(53 past 10 workers, 52 past 100, 51 past 1000)",
+        "size(self.metadata.name) <= 51 || "
         f"size(self.metadata.name) <= 54 - [10, 100, 1000].filter(n, {_LAST_INDEX} >= n).size()",
         lambda job: len(f"{job.name}-worker-{max(job.spec.workers - 1, 0)}") <= 63,
     ),
@@ -77,8 +75,7 @@ JOB_RULES: list[Rule[Named]] = [
     Rule(
         ".spec.xgbReplicaSpecs",
         "a job needs a Master with 'replicas: 1'; add more ranks under Worker",
-        f"'Master' in {_REPLICAS} && has({_REPLICAS}['Master'].replicas)"
-        f" && {_REPLICAS}['Master'].replicas == 1",
+        f"{_REPLICAS}[?'Master'].?replicas.orValue(0) == 1",
         lambda job: job.spec.xgb_replica_specs.get(Role.MASTER, ReplicaSpec()).replicas == 1,
     ),
 ]

@@ -22,7 +22,7 @@ from xgbctl.kube.resources import PODS, PRIORITY_CLASSES, SERVICES, Selection
 from xgbctl.operator.pollers import Pollers
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
 
-_FEW_WORKERS = 32
+_GATHER_SECONDS = 0.01
 _GATHER_SECONDS_PER_POD = 0.0002
 
 
@@ -147,9 +147,9 @@ class World:
 
 
 def _time_to_gather(job: Job) -> float:
-    """A pass looks at every pod, so one for each pod's change would cost their number squared."""
+    """Children change together, and a pass for each would cost their number squared."""
     workers = job.status.attempt.workers if job.status.attempt else 0
-    return workers * _GATHER_SECONDS_PER_POD if workers > _FEW_WORKERS else 0
+    return max(_GATHER_SECONDS, workers * _GATHER_SECONDS_PER_POD)
 
 
 def _labelled_job(child: Child) -> Key:
