@@ -4,9 +4,7 @@ Training sees only codes, because XGBoost cannot take a dictionary from a rank t
 With the dictionaries added afterwards, a plain `xgboost.Booster` predicts on a data frame.
 """
 
-import itertools
 import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,14 +13,17 @@ import numpy as np
 import xgboost
 
 from xgbctl.errors import XgbctlError
+from xgbctl.training.columns import Array
 from xgbctl.training.features import Feature
 from xgbctl.training.model_folder import Renamed
 
 XGBOOST_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 _ATTRIBUTE = "xgbctl_renamed"
-# The section of XGBoost's JSON model that holds the dictionaries. There is no API that writes it.
-_SECTION = re.compile(rb'"cats":(\{"enc":\[.*?"sorted_idx":\[[^]]*\]\})')
+# The section of a UBJSON model that holds the dictionaries: its key, and that of its last array of
+# 32-bit numbers. There is no API that writes it, and a large model is slow to pass through JSON.
+_SECTION = b"L\0\0\0\0\0\0\0\x04cats"
+_LAST_ARRAY = b"L\0\0\0\0\0\0\0\x0asorted_idx[$l#L"
 _INTEGER_TYPES = {
     "int8": 9,
     "uint8": 10,
@@ -35,6 +36,7 @@ _INTEGER_TYPES = {
 }
 # Names are stored, and ordered, as bytes. Those were signed before 3.5.
 _BYTES_KEY, _BYTE = ("values", "int8") if XGBOOST_VERSION < (3, 5) else ("utf8_bytes", "uint8")
+_BYTE_ORDER = bytes(np.arange(256).astype(_BYTE).argsort().argsort().tolist())
 
 
 def store_features(booster: xgboost.Booster, features: Sequence[Feature]) -> None:
@@ -84,26 +86,49 @@ def features_of(booster: xgboost.Booster) -> list[Feature]:
 
 
 def _replace_section(booster: xgboost.Booster, features: Sequence[Feature]) -> None:
+    model = booster.save_raw("ubj")
+    start, last = model.find(_SECTION + b"{"), model.rfind(_LAST_ARRAY)
+    if not 0 <= start < last:
+        raise XgbctlError(f"cannot store categories in a model of XGBoost {xgboost.__version__}")
+    numbers = last + len(_LAST_ARRAY) + 8
+    stop = numbers + 4 * int.from_bytes(model[numbers - 8 : numbers]) + len("}")
+    model[start + len(_SECTION) : stop] = _as_ubjson(_section(features))
+    booster.load_model(model)
+
+
+def _section(features: Sequence[Feature]) -> dict[str, Any]:
     dictionaries: list[dict[str, Any]] = []
     order: list[int] = []
     segments = [0] if features else []
     for feature in features:
         keys: list[Any]
-        if feature.integer_type:
+        if kind := feature.integer_type:
             keys = [int(category) for category in feature.categories or []]
-            dictionaries.append({"type": _INTEGER_TYPES[feature.integer_type], "values": keys})
+            dictionaries.append({"type": _INTEGER_TYPES[kind], "values": np.array(keys, kind)})
         else:
             names = [category.encode() for category in feature.categories or []]
-            keys = [np.frombuffer(name, _BYTE).tolist() for name in names]
-            offsets = [0, *itertools.accumulate(map(len, names))] if names else []
-            values = list(itertools.chain.from_iterable(keys))
+            keys = [name.translate(_BYTE_ORDER) for name in names]
+            offsets = np.cumsum([0, *map(len, names)] if names else [])
+            values = np.frombuffer(b"".join(names), _BYTE)
             dictionaries.append({"offsets": offsets, _BYTES_KEY: values})
         order += sorted(range(len(keys)), key=keys.__getitem__)
         segments.append(len(order))
-    section = {"enc": dictionaries, "feature_segments": segments, "sorted_idx": order}
-    model = bytes(booster.save_raw("json"))
-    found = _SECTION.search(model)
-    if not found:
-        raise XgbctlError(f"cannot store categories in a model of XGBoost {xgboost.__version__}")
-    start, stop = found.span(1)
-    booster.load_model(bytearray(model[:start] + msgspec.json.encode(section) + model[stop:]))
+    return {
+        "enc": dictionaries,
+        "feature_segments": np.array(segments),
+        "sorted_idx": np.array(order),
+    }
+
+
+def _as_ubjson(value: int | Array | list[Any] | dict[str, Any]) -> bytes:
+    """Arrays have no type, as in JSON, so that XGBoost gives each the one that it needs."""
+    if isinstance(value, int):
+        return b"L" + value.to_bytes(8)
+    if isinstance(value, dict):
+        pairs = (_as_ubjson(len(key)) + key.encode() + _as_ubjson(value[key]) for key in value)
+        return b"{" + b"".join(pairs) + b"}"
+    if isinstance(value, list):
+        items = b"".join(map(_as_ubjson, value))
+    else:
+        items = np.rec.fromarrays([np.full(len(value), b"L"), value], formats="S1,>i8").tobytes()
+    return b"[#" + _as_ubjson(len(value)) + items
