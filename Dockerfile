@@ -11,7 +11,7 @@ WORKDIR /source
 COPY pyproject.toml requirements.lock ./
 RUN sed -n '/^uv==/,/# via/p' requirements.lock > uv.txt \
  && python -m pip install --quiet --no-cache-dir --root-user-action ignore --target /uv -r uv.txt \
- && printf '%s\n' numpy pyarrow xgboost > training-only.txt \
+ && printf '%s\n' numpy pyarrow xgboost zlib-ng > training-only.txt \
  && share() { /uv/bin/uv pip compile --quiet --no-cache --no-header --no-annotate \
       --generate-hashes --constraints requirements.lock pyproject.toml "$@"; } \
  && share --output-file operator.txt --excludes training-only.txt \

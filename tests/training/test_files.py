@@ -128,6 +128,14 @@ def test_memory_follows_the_share_even_of_one_row_group(group):
     assert 0.25 < max(peaks) / table.nbytes < 0.5
 
 
+def test_a_wide_row_group_is_read_without_keeping_every_columns_buffers(group):
+    rng = np.random.default_rng(0)
+    table = pa.table({f"x{n}": rng.random(8000, np.float32) for n in range(500)})
+    pq.write_table(table, "wide.parquet")
+    (peak,) = group(1).call(arrow_peak, "train --data wide.parquet --label x0 --rounds 1")
+    assert peak / table.nbytes < 2
+
+
 def test_a_folder_as_spark_and_pandas_write_it(group, frame):
     frame = frame.assign(city=frame.city.replace({"Cork": "New York/Cork", "Pune": None}))
     frame = frame.assign(year=np.resize([2023, 2024], len(frame))).rename_axis("row")
@@ -284,6 +292,11 @@ def truncated(write, name):
             lambda f: truncated(functools.partial(f.to_csv, index=False), "d/b.csv.gz"),
             "cannot read d/b.csv.gz: ",
         ),
+        (
+            lambda f: Path("d/b.csv.gz").write_bytes(gzip.compress(b"")[:10] + b"\xff" * 99),
+            "cannot read d/b.csv.gz: ",
+        ),
+        (lambda f: Path("d/b.csv.gz").write_text(f.to_csv()), "cannot read d/b.csv.gz: "),
         (lambda f: Path("d/b.parquet").touch(), "cannot read d/b.parquet: "),
         (lambda f: Path("d/b.csv").write_bytes(gzip.compress(b"x")), "d/b.csv is neither"),
         (lambda f: f.to_json("d/b.json"), "d/b.json is neither Parquet nor CSV"),

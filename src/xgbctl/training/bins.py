@@ -16,33 +16,44 @@ from xgbctl.training.arrangement import scramble
 from xgbctl.training.columns import Array, as_numbers
 
 # Taken over all ranks, and then kept.
-VALUES_PER_BIN = 64
-_KEPT_PER_BIN = 16
+_VALUES_PER_BIN = 64
+KEPT_PER_BIN = 16
 _DRAWN_PER_VALUE = 4
+# A message is copied several times on its way.
+_COLUMNS_PER_EXCHANGE = 64
 
 
 def stand_in(world: World, data: pa.Table | Array, max_bin: int) -> Array:
     """The same on every rank. Its columns are unrelated, and padded with NaN."""
-    present = [len(column) - np.count_nonzero(np.isnan(column)) for column in _columns(data)]
+    everything, samples = range(data.shape[1]), []
+    for start in everything[::_COLUMNS_PER_EXCHANGE]:
+        places = everything[start : start + _COLUMNS_PER_EXCHANGE]
+        samples += _agree_on_samples(world, data, places, max_bin)
+    rows = np.full((max(map(len, samples)), len(samples)), np.nan, np.float32, order="F")
+    for place, sample in enumerate(samples):
+        rows[: len(sample), place] = sample
+    return rows
+
+
+def _agree_on_samples(
+    world: World, data: pa.Table | Array, places: range, max_bin: int
+) -> list[Array]:
+    present = [len(one) - int(np.count_nonzero(np.isnan(one))) for one in _columns(data, places)]
     # One step for all ranks, so that each has a say in proportion to its values.
-    steps = np.sum(world.allgather(list(map(int, present))), axis=0) // (VALUES_PER_BIN * max_bin)
+    steps = np.sum(world.allgather(present), axis=0) // (_VALUES_PER_BIN * max_bin)
     own = [
         _summary(column, step + 1, max_bin).tobytes()
-        for column, step in zip(_columns(data), steps, strict=True)
+        for column, step in zip(_columns(data, places), steps, strict=True)
     ]
     parts = world.gather(own, list[bytes])
 
     def merge(column: Sequence[bytes]) -> bytes:
         ordered = np.sort(np.frombuffer(b"".join(column), np.float32))
-        step = max(1, len(ordered) // (_KEPT_PER_BIN * max_bin))
+        step = max(1, len(ordered) // (KEPT_PER_BIN * max_bin))
         return _sample(ordered, step, max_bin).tobytes()
 
     merged = world.decide(lambda: list(map(merge, zip(*parts, strict=True))), list[bytes])
-    samples = [np.frombuffer(column, np.float32) for column in merged]
-    rows = np.full((max(map(len, samples)), len(samples)), np.nan, np.float32)
-    for place, sample in enumerate(samples):
-        rows[: len(sample), place] = sample
-    return rows
+    return [np.frombuffer(column, np.float32) for column in merged]
 
 
 def _summary(column: Array, step: int, max_bin: int) -> Array:
@@ -68,10 +79,10 @@ def _sample(ordered: Array, step: int, max_bin: int) -> Array:
     return np.concatenate([ordered[step // 2 :: step], distinct[spread]])
 
 
-def _columns(data: pa.Table | Array) -> Iterator[Array]:
+def _columns(data: pa.Table | Array, places: range) -> Iterator[Array]:
     """Each in turn, in the same array."""
     column = np.empty(data.shape[0], np.float32)
-    for place in range(data.shape[1]):
+    for place in places:
         if not isinstance(data, pa.Table):
             column[:] = data[:, place]
         elif len(column):

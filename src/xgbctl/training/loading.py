@@ -24,6 +24,7 @@ from xgbctl.training.tables.table import Table, open_table
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 # Enough to tell a column of numbers by, from each rank.
 _SAMPLE_OF_CATEGORIES = 1000
+_BYTES_PER_RELEASE = 2**26
 
 
 @dataclass
@@ -109,13 +110,17 @@ def _read(data: Table, kinds: dict[str, Kind], options: TrainOptions) -> _Rows:
         (name, _TEXT if kind == "category" else pa.from_numpy_dtype(_precision(name, options)))
         for name, kind in kinds.items()
     )
-    batches = []
+    batches, size = [], 0
     for batch in data.read(kinds, data.share()):
         try:
             columns = list(_convert(batch.without_empty_rows(), kinds, options))
         except UnparsedError as error:
             raise XgbctlError(f"{error}. {_remedies(error.column)}") from None
         batches.append(pa.record_batch(columns, schema=schema))
+        # What parsing frees lies between what is kept, and the allocator reuses little of it.
+        if (size := size + batch.data.nbytes) > _BYTES_PER_RELEASE:
+            pa.default_memory_pool().release_unused()
+            size = 0
     rows = pa.Table.from_batches(batches, schema)
     if not sum(data.world.allgather(len(rows))):
         raise XgbctlError(f"{data.source} has no rows")

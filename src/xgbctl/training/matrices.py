@@ -5,6 +5,7 @@ matrix whose bins the ranks have agreed on may be built outside it, and kept thr
 """
 
 import dataclasses
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,14 +15,20 @@ import scipy.sparse
 import xgboost
 
 from xgbctl.runtime.world import World
-from xgbctl.training.bins import VALUES_PER_BIN, stand_in
+from xgbctl.training.bins import KEPT_PER_BIN, stand_in
+from xgbctl.training.columns import Array
 from xgbctl.training.features import Feature, dense
+from xgbctl.training.model import XGBOOST_VERSION
 from xgbctl.training.parameters import threads_of
 from xgbctl.training.shard import Shard
 
 _CELLS_PER_SLICE = 2**18
 # No power of two, which would crowd all columns into the same few lines of the CPU's cache.
 _FEWEST_ROWS_PER_SLICE = 4000
+# Given its bins, XGBoost reads a table three times: to count the values, to bin them, and to see
+# which are missing. That is not its API, so it is relied on only in the releases that we test.
+_LAST_READING_OF_VALUES = 2 if XGBOOST_VERSION < (3, 5) else None
+_SLICES_PER_RELEASE = 32
 
 
 def can_be_binned(given: Mapping[str, Any]) -> bool:
@@ -45,7 +52,8 @@ class Binned:
         self._threads = threads_of(world, given)
         self._stand_in: Shard | None = None
         self._matrix: xgboost.DMatrix | None = None
-        large = sum(world.allgather(shard.rows)) > 2 * VALUES_PER_BIN * self._max_bin
+        self._building = threading.Lock()
+        large = sum(world.allgather(shard.rows)) > 2 * KEPT_PER_BIN * self._max_bin
         large &= self._max_bin > 1  # XGBoost will refuse that, in its own words.
         # A stand-in has no rows left that weights could belong to.
         if large and shard.weight is None and not scipy.sparse.issparse(shard.data):
@@ -53,10 +61,14 @@ class Binned:
 
     def build_ahead(self) -> None:
         """Outside XGBoost's group, if the bins are agreed."""
-        if self._stand_in:
-            self._matrix = self._build(self.shard, self._build(self._stand_in, None))
-            self._stand_in = None
-            self.let_values_go()
+        # An attempt on a thread cannot be killed, and may still be here when the next begins.
+        with self._building:
+            if self._stand_in:
+                bins = self._build(_Slices(self._stand_in, self._features), None)
+                slices = _Slices(self.shard, self._features, _LAST_READING_OF_VALUES)
+                self.let_values_go()
+                self._matrix, self._stand_in = self._build(slices, bins), None
+        pa.default_memory_pool().release_unused()
 
     def let_values_go(self) -> None:
         self.shard = dataclasses.replace(self.shard, data=np.empty((self.shard.rows, 0)))
@@ -64,17 +76,17 @@ class Binned:
 
     def matrix(self) -> xgboost.DMatrix:
         """Inside the group, and after `build_ahead`."""
-        return self._matrix or self._build(self.shard, None)
+        return self._matrix or self._build(_Slices(self.shard, self._features), None)
 
-    def _build(self, shard: Shard, bins: xgboost.DMatrix | None) -> xgboost.DMatrix:
+    def _build(self, slices: "_Slices", bins: xgboost.DMatrix | None) -> xgboost.DMatrix:
         matrix = xgboost.QuantileDMatrix(
-            _Slices(shard, self._features),
+            slices,
             ref=bins,
             max_bin=self._max_bin,
             nthread=self._threads,
             enable_categorical=True,
         )
-        matrix.set_info(**shard.matrix_info())
+        matrix.set_info(**slices.info)
         return matrix
 
 
@@ -90,32 +102,61 @@ def exact_matrix(shard: Shard, features: Sequence[Feature], threads: int) -> xgb
 
 
 class _Slices(xgboost.DataIter):
-    """Feeds a table a slice at a time, so that it never exists as one array beside the table."""
+    """Feeds a table a slice at a time, so that it never exists as one array beside the table.
 
-    def __init__(self, shard: Shard, features: Sequence[Feature]) -> None:
+    In the `last_reading` that needs its values, each slice is let go as its bins take its place.
+    """
+
+    def __init__(
+        self, shard: Shard, features: Sequence[Feature], last_reading: int | None = None
+    ) -> None:
         super().__init__()
-        self._shard = shard
+        self.info = shard.matrix_info()
         self._description = _description(features)
-        self._step = max(_FEWEST_ROWS_PER_SLICE, _CELLS_PER_SLICE // max(1, shard.data.shape[1]))
-        self._start = 0
+        step = max(_FEWEST_ROWS_PER_SLICE, _CELLS_PER_SLICE // max(1, shard.data.shape[1]))
+        # XGBoost needs one slice even of no rows.
+        self._rows = [slice(start, start + step) for start in range(0, max(1, shard.rows), step)]
+        self._slices = [shard.data[rows] for rows in self._rows]
+        self._weight = shard.weight
+        self._last_reading = last_reading
+        self._reading, self._place = 1, 0
 
     def reset(self) -> None:
-        self._start = 0
+        self._reading += self._place > 0
+        self._place = 0
 
     def next(self, input_data: Callable[..., None]) -> bool:
-        shard = self._shard
-        # XGBoost needs one slice even of no rows.
-        if self._start >= max(1, shard.rows):
+        place = self._place
+        if place == len(self._slices):
             return False
-        rows = slice(self._start, self._start + self._step)
+        values = _values(self._slices[place])
         # Rows' weights shape the bins.
-        weight = None if shard.weight is None else shard.weight[rows]
-        input_data(data=_values(shard.data[rows]), weight=weight, **self._description)
-        self._start = rows.stop
+        weight = None if self._weight is None else self._weight[self._rows[place]]
+        input_data(data=values, weight=weight, **self._description)
+        self._place += 1
+        if self._reading == self._last_reading:
+            self._slices[place] = _Gaps(values)
+            if self._place % _SLICES_PER_RELEASE == 0:
+                pa.default_memory_pool().release_unused()
         return True
 
 
+class _Gaps:
+    """Where a slice's values were missing, in a bit each."""
+
+    def __init__(self, values: Array) -> None:
+        self._shape, self._bits = values.shape, np.packbits(np.isnan(values))
+
+    def among_zeros(self) -> Array:
+        values = np.zeros(self._shape, np.float32)
+        if self._bits.any():
+            values.reshape(-1)[np.unpackbits(self._bits, count=values.size).view(bool)] = np.nan
+        return values
+
+
 def _values(data: Any) -> Any:
+    if isinstance(data, _Gaps):
+        return data.among_zeros()
     if isinstance(data, pa.Table):
         return dense(data)
     return np.asarray(data, np.float32) if isinstance(data, np.ndarray) else data

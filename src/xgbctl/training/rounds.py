@@ -61,14 +61,17 @@ class Rounds:
     matrix: xgboost.DMatrix
     objective: Callable[..., Any] | None
     evaluations: Mapping[str, Callable[[xgboost.Booster], Scores]]
-    callbacks: Sequence[TrainingCallback]
+    own_callbacks: Sequence[TrainingCallback]
+    # These never stop the training.
+    logs: Sequence[TrainingCallback]
     early_stopping: EarlyStopping | None
     state: State
     snapshots: Snapshots
 
     def __post_init__(self) -> None:
         self.history = self.state.history
-        self._any_callbacks = any(self.world.allgather(bool(self.callbacks)))
+        self.callbacks = [*self.own_callbacks, *self.logs]
+        self._any_callbacks = any(self.world.allgather(bool(self.own_callbacks)))
 
     def run(self, booster: xgboost.Booster, count: int) -> xgboost.Booster:
         """Until `count` rounds are done. The result is cut to the best round, if one was chosen."""

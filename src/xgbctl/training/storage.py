@@ -13,10 +13,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.fs
+from zlib_ng import zlib_ng
 
 from xgbctl.errors import XgbctlError
 from xgbctl.runtime.failure import say
@@ -29,7 +30,9 @@ RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
 _REQUESTS_IN_FLIGHT = 8
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
-_FAULTS = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+# zlib-ng's type hints take its error's class for an instance.
+_BAD_PACKING: Any = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zlib_ng.error)
+_FAULTS = (OSError, pa.ArrowException, *_BAD_PACKING)
 _TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET, errno.EAGAIN}
 _TRANSIENT_REPLY = re.compile(
     r"AWS Error (NETWORK_CONNECTION|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN|THROTTLING"

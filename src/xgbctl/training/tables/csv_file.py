@@ -8,12 +8,13 @@ import itertools
 import lzma
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.csv
+from zlib_ng import gzip_ng
 
 from xgbctl.errors import XgbctlError
 from xgbctl.training.tables import csv_records
@@ -21,8 +22,14 @@ from xgbctl.training.tables.file import Block, DataFile, Dialect, open_listed
 from xgbctl.training.tables.listing import Listed
 
 _DELIMITERS = ",;\t|"
-_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_COMPRESSED = {*_CODECS, ".xz", ".zip"}
+_CODECS = {".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+# Arrow has gzip too, at less than half the speed.
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip_ng.open,
+    ".gzip": gzip_ng.open,
+    ".xz": lzma.open,
+}
+_COMPRESSED = {*_CODECS, *_OPENERS, ".zip"}
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 1000
@@ -181,8 +188,8 @@ def _open(listed: Listed) -> Iterator[IO[bytes]]:
         if suffix in _CODECS:
             stream = pa.CompressedInputStream(stream, _CODECS[suffix])
         stream = io.BufferedReader(stream, 2**16)
-        if suffix == ".xz":
-            stream = stack.enter_context(lzma.open(stream))
+        if suffix in _OPENERS:
+            stream = stack.enter_context(_OPENERS[suffix](stream))
         elif suffix == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(stream))
             members = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]

@@ -17,6 +17,7 @@ _CELLS_PER_BATCH = 2**20
 _FEWEST_ROWS_PER_BATCH = 2**12
 # Reading by batches keeps about 3 MiB of pages for each column. A row group this small is less.
 _MOST_ROWS_READ_WHOLE = 3 * 2**20 // 8
+_CELLS_PER_CALL = 2**18
 _BUFFER_BYTES = 2**24
 _FEWEST_BUFFER_BYTES_PER_COLUMN = 2**16
 
@@ -48,11 +49,26 @@ def read(file: DataFile, blocks: range, columns: list[str]) -> Iterator[tuple[in
             page_checksum_verification=True,
         )
         rows = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // width)
-        threads = pa.cpu_count() > 1
         for block in blocks:
             if file.blocks[block].rows <= _MOST_ROWS_READ_WHOLE:
-                batches = parquet.read_row_group(block, columns, threads).to_batches(rows)
+                batches = _read_whole(parquet, block, columns).to_batches(rows)
             else:
-                batches = parquet.iter_batches(rows, [block], columns, threads)
+                batches = parquet.iter_batches(rows, [block], columns, pa.cpu_count() > 1)
             for batch in batches:
                 yield batch.num_rows, batch
+
+
+def _read_whole(parquet: pyarrow.parquet.ParquetFile, block: int, columns: list[str]) -> pa.Table:
+    """A few columns at a time: one call keeps several times each column's size until it ends."""
+    threads = pa.cpu_count()
+    step = max(threads, _CELLS_PER_CALL // max(1, parquet.metadata.row_group(block).num_rows))
+    parts = [
+        parquet.read_row_group(block, columns[start : start + step], threads > 1)
+        for start in range(0, max(1, len(columns)), step)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    return pa.table(
+        [column for part in parts for column in part.columns],
+        [name for part in parts for name in part.column_names],
+    )
