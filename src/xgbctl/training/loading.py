@@ -25,6 +25,7 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 # Enough to tell a column of numbers by, from each rank.
 _SAMPLE_OF_CATEGORIES = 1000
 _BYTES_PER_RELEASE = 2**26
+_FEWEST_ROWS_PER_BATCH = 2**12
 
 
 @dataclass
@@ -110,18 +111,7 @@ def _read(data: Table, kinds: dict[str, Kind], options: TrainOptions) -> _Rows:
         (name, _TEXT if kind == "category" else pa.from_numpy_dtype(_precision(name, options)))
         for name, kind in kinds.items()
     )
-    batches, size = [], 0
-    for batch in data.read(kinds, data.share()):
-        try:
-            columns = list(_convert(batch.without_empty_rows(), kinds, options))
-        except UnparsedError as error:
-            raise XgbctlError(f"{error}. {_remedies(error.column)}") from None
-        batches.append(pa.record_batch(columns, schema=schema))
-        # What parsing frees lies between what is kept, and the allocator reuses little of it.
-        if (size := size + batch.data.nbytes) > _BYTES_PER_RELEASE:
-            pa.default_memory_pool().release_unused()
-            size = 0
-    rows = pa.Table.from_batches(batches, schema)
+    rows = pa.Table.from_batches(_joined(_batches(data, kinds, schema, options)), schema)
     if not sum(data.world.allgather(len(rows))):
         raise XgbctlError(f"{data.source} has no rows")
     if options.group is None:
@@ -135,6 +125,35 @@ def _read(data: Table, kinds: dict[str, Kind], options: TrainOptions) -> _Rows:
                 f"{grouped.table[options.group][row].as_py()!r}, but a ranking weighs whole groups"
             )
     return grouped
+
+
+def _batches(
+    data: Table, kinds: dict[str, Kind], schema: pa.Schema, options: TrainOptions
+) -> Iterator[pa.RecordBatch]:
+    size = 0
+    for batch in data.read(kinds, data.share()):
+        try:
+            columns = list(_convert(batch.without_empty_rows(), kinds, options))
+        except UnparsedError as error:
+            raise XgbctlError(f"{error}. {_remedies(error.column)}") from None
+        yield pa.record_batch(columns, schema=schema)
+        # What parsing frees lies between what is kept, and the allocator reuses little of it.
+        if (size := size + batch.data.nbytes) > _BYTES_PER_RELEASE:
+            pa.default_memory_pool().release_unused()
+            size = 0
+
+
+def _joined(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Each column of each batch costs a call in every later step, however few its rows."""
+    run: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        run.append(batch)
+        if (rows := rows + len(batch)) >= _FEWEST_ROWS_PER_BATCH:
+            yield pa.concat_batches(run) if len(run) > 1 else batch
+            run, rows = [], 0
+    if run:
+        yield pa.concat_batches(run)
 
 
 def _convert(batch: Batch, kinds: dict[str, Kind], options: TrainOptions) -> Iterator[pa.Array]:
