@@ -88,10 +88,20 @@ def complete(
         parameters["scale_pos_weight"] = negatives_per_positive(world, shard)
     parameters.pop("n_jobs", None)
     parameters["nthread"] = threads_of(world, given)
-    parameters["device"] = choose_device(world, parameters.get("device"))
+    unasked = "cpu" if _is_made_for_cpus(parameters) else None
+    parameters["device"] = choose_device(world, parameters.get("device", unasked))
     # With this, a round's sampling depends on its number and not on the rounds before it.
     parameters.setdefault("seed_per_iteration", True)
     return parameters | _constraints_by_place(parameters, features)
+
+
+def _is_made_for_cpus(parameters: Parameters) -> bool:
+    """XGBoost refuses a GPU for the exact method, and an updater is written for one device."""
+    return (
+        parameters.get("tree_method") == "exact"
+        or parameters.get("booster") == "gblinear"
+        or "updater" in parameters
+    )
 
 
 def check_names(parameters: Parameters, shard: Shard) -> None:
