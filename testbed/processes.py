@@ -1,6 +1,7 @@
 """Running commands and servers, and waiting for them."""
 
 import os
+import secrets
 import shlex
 import signal
 import socket
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,8 @@ Argument = str | Path
 # Becomes the server, and leaves behind a shell that kills the process group once standard input
 # closes, as it does however the parent dies. PR_SET_PDEATHSIG would tie the server to a thread.
 LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null'
+# Below those that the system gives to connections, which could take a port before its server does.
+_PORTS = range(12_000, 30_000)
 
 
 def announce(step: str) -> None:
@@ -61,11 +64,12 @@ def wait_until(probe: Callable[[], T | None], what: str, timeout: float = 60) ->
 
 def free_ports(count: int) -> list[int]:
     """Return distinct loopback ports that nothing uses just now."""
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in sockets]
+    ports: set[int] = set()
+    while len(ports) < count:
+        port = secrets.choice(_PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
 
 
 class Server:

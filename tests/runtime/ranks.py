@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import sys
 import textwrap
@@ -18,11 +17,6 @@ _PRELUDE = "import sys; sys.modules['sklearn'] = None\nimport os, time, xgbctl\n
 
 def script(source):
     return [sys.executable, "-c", _PRELUDE + textwrap.dedent(source)]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def ranks_of(launcher):
