@@ -5,12 +5,14 @@ no checkpoints and no fingerprint of the data, which no option gives: it is patc
 """
 
 import contextlib
-import statistics
+import functools
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from bench.results import spread
+from bench.results import OURS, Results
 from tests.runtime.ranks import XGBCTL, Group, script
 from tests.training.kills import RuntimeJob, write_table
 
@@ -27,27 +29,31 @@ BASELINE = f"""
 """
 
 
-def timed(folder, run):
+class Way(NamedTuple):
+    name: str
+    run: Callable
+
+
+WAYS = [
+    Way("Baseline", lambda group: group.succeed(script(BASELINE))),
+    Way(OURS, lambda group: RuntimeJob(group, [*XGBCTL, *TRAIN]).start().succeed()),
+]
+
+
+def timed(folder, way):
     with contextlib.closing(Group(folder, 2)) as group:
         began = time.monotonic()
-        run(group)
-        return time.monotonic() - began
+        way.run(group)
+        return {"s": time.monotonic() - began}
 
 
 def main():
-    runs = {
-        "baseline": lambda group: group.succeed(script(BASELINE)),
-        "recovering": lambda group: RuntimeJob(group, [*XGBCTL, *TRAIN]).start().succeed(),
-    }
-    times = {name: [] for name in runs}
+    results = Results()
     with tempfile.TemporaryDirectory() as name:
         write_table(Path(name, "t.parquet"), rows=400_000, columns=50)
-        for pair in range(PAIRS):
-            for kind in sorted(runs, reverse=bool(pair % 2)):
-                times[kind].append(timed(Path(name), runs[kind]))
-    for kind, seconds in times.items():
-        print(f"{kind}: {spread(seconds)}")
-    baseline, recovering = map(statistics.median, times.values())
+        results.alternate("Whole run", WAYS, PAIRS, functools.partial(timed, Path(name)))
+    print(results.table())
+    baseline, recovering = (results.median("Whole run: s", way.name) for way in WAYS)
     print(f"cost: {recovering / baseline - 1:+.1%}")
 
 
