@@ -58,6 +58,8 @@ class Group:
             "RANK": rank,
             "PYTHONUNBUFFERED": 1,
             "TMPDIR": self.folder,
+            # Expected models are those of a CPU.
+            "CUDA_VISIBLE_DEVICES": "",
             "XGBCTL_TERMINATION_LOG": log.with_suffix(".end"),
         } | variables
         environment = os.environ | {name: str(value) for name, value in environment.items()}
