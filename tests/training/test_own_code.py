@@ -93,6 +93,16 @@ def test_categories_that_are_numbers_stay_numbers(group):
     assert features_of(booster) == [Feature("c", "c", ["2", "9", "10"], "int64")]
 
 
+@pytest.mark.parametrize("kind", ["uint8", "uint16", "uint32", "uint64"])
+def test_unsigned_categories_give_a_model_that_can_be_saved(group, kind):
+    ids = np.array([5, 200, 7] * 9, kind)
+    booster, _ = group(1).call(fit, EXACT, [(pd.DataFrame({"c": pd.Categorical(ids)}), ids)])[0]
+    saved = xgboost.Booster(model_file=booster.save_raw())
+    known = "int64" if XGBOOST_VERSION < (3, 4) and kind != "uint8" else kind
+    asked = pd.DataFrame({"c": pd.Categorical(np.array([200, 5], known))})
+    np.testing.assert_allclose(saved.inplace_predict(asked), [200, 5], atol=1e-2)
+
+
 def test_a_plain_booster_never_mistakes_non_ascii_categories(group):
     names = ["Zürich", "zoo", "Ärger", "abc", "東京", "東北"]
     label = np.arange(6.0)

@@ -51,6 +51,9 @@ def store_features(booster: xgboost.Booster, features: Sequence[Feature]) -> Non
             renamed.categories[feature.name] = names
             numbers = [str(code) for code in range(len(names))]
             stored[place] = Feature(feature.name, feature.model_name, numbers, "int64")
+        elif XGBOOST_VERSION < (3, 4) and feature.integer_type in ("uint16", "uint32", "uint64"):
+            # It cannot read a model back that it has saved with these.
+            stored[place] = msgspec.structs.replace(feature, integer_type="int64")
     if any(feature.categories for feature in features):
         _replace_section(booster, stored)
     changed = renamed.features or renamed.categories
