@@ -3,11 +3,15 @@
 import re
 import time
 
+import pytest
+
 from testbed import REPOSITORY
 from testbed.processes import wait_until
 from tests.e2e.recovering import PENGUINS, Recovering, is_ready, preferring
 
-FLAGS = f"{PENGUINS} --rounds 1500"
+# Training goes on while the lost node comes back, which takes about 1,500 of them.
+ROUNDS = 4000
+FLAGS = f"{PENGUINS} --rounds {ROUNDS}"
 
 
 def goes_on(job):
@@ -16,6 +20,7 @@ def goes_on(job):
     job.until_round(round + 20)
 
 
+@pytest.mark.timeout(600)
 def test_lost_pods_a_lost_node_and_a_suspension_leave_the_same_model(cluster, kubectl):
     home, other = cluster.nodes
     job = Recovering.start(kubectl, "disturbed", FLAGS, home, worker_pod=preferring(other))
@@ -44,21 +49,21 @@ def test_lost_pods_a_lost_node_and_a_suspension_leave_the_same_model(cluster, ku
     assert job.uids()["master-0"] == before["master-0"]
 
     reached = job.rounds()[-1][1]
-    assert reached < 1500
+    assert reached < ROUNDS
     job.suspend(True)
     wait_until(lambda: not job.children(), "the pods to go", 120)
     job.suspend(False)
     assert job.until_round(1)[1] > reached / 2
-    job.wait_for("Succeeded")
+    job.wait_for("Succeeded", 300)
 
     status = job.status()
     progress = status["progress"]
     assert not status.get("retries")
-    assert (progress["round"], progress["model"]) == (1500, f"/out/{kubectl.namespace}/disturbed")
+    assert (progress["round"], progress["model"]) == (ROUNDS, f"/out/{kubectl.namespace}/disturbed")
     assert f"valid-mlogloss={progress['value']:.6g}" in job.logs("master-0").splitlines()[-2]
 
     undisturbed = Recovering.start(kubectl, "undisturbed", FLAGS, home)
-    undisturbed.wait_for("Succeeded")
+    undisturbed.wait_for("Succeeded", 300)
     assert job.model_hash(home) == undisturbed.model_hash(home)
 
 
