@@ -68,7 +68,7 @@ class Binned:
                 slices = _Slices(self.shard, self._features, _LAST_READING_OF_VALUES)
                 self.let_values_go()
                 self._matrix, self._stand_in = self._build(slices, bins), None
-        pa.default_memory_pool().release_unused()
+                pa.default_memory_pool().release_unused()
 
     def let_values_go(self) -> None:
         self.shard = dataclasses.replace(self.shard, data=np.empty((self.shard.rows, 0)))
@@ -116,7 +116,9 @@ class _Slices(xgboost.DataIter):
         step = max(_FEWEST_ROWS_PER_SLICE, _CELLS_PER_SLICE // max(1, shard.data.shape[1]))
         # XGBoost needs one slice even of no rows.
         self._rows = [slice(start, start + step) for start in range(0, max(1, shard.rows), step)]
-        self._slices = [shard.data[rows] for rows in self._rows]
+        # Cut ahead only if it is to be let go, since a sparse matrix's slices are copies.
+        self._slices = [shard.data[rows] for rows in self._rows] if last_reading else []
+        self._whole: Any = None if last_reading else shard.data
         self._weight = shard.weight
         self._last_reading = last_reading
         self._reading, self._place = 1, 0
@@ -127,11 +129,12 @@ class _Slices(xgboost.DataIter):
 
     def next(self, input_data: Callable[..., None]) -> bool:
         place = self._place
-        if place == len(self._slices):
+        if place == len(self._rows):
             return False
-        values = _values(self._slices[place])
+        rows = self._rows[place]
+        values = _values(self._slices[place] if self._slices else self._whole[rows])
         # Rows' weights shape the bins.
-        weight = None if self._weight is None else self._weight[self._rows[place]]
+        weight = None if self._weight is None else self._weight[rows]
         input_data(data=values, weight=weight, **self._description)
         self._place += 1
         if self._reading == self._last_reading:
