@@ -4,9 +4,10 @@ PYTHON ?= python3
 BOOTSTRAP := .cache/bootstrap
 UV := $(BOOTSTRAP)/bin/uv
 
-# One environment for each line of XGBoost: 3.2 is the last release for Python 3.11.
+# One environment for each line of XGBoost that pyproject.toml allows: 3.2, 3.4 and 3.5.
 VENV := .venv
 VENV_3_13 := .venv-3.13
+VENV_3_15 := .venv-3.15
 XGBOOST_TESTS := $(wildcard tests/runtime tests/training tests/local)
 
 # $(call in,VENV) runs the rest of the line with that environment activated.
@@ -18,14 +19,20 @@ export UV_SYSTEM_CERTS := 1
 # Tests and benchmarks start Python hundreds of times, which takes five times as long uncompiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help test lint format e2e bench demo images lock generate clean
+.PHONY: help test test-versions test-outside lint format e2e bench demo images lock generate clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
-test: lint $(VENV)/.installed $(VENV_3_13)/.installed ## Lint, and run the tests that need no nodes
-	$(call in,$(VENV)) pytest
+test: lint $(VENV)/.installed ## Lint, and run the tests that need no nodes
+	$(call in,$(VENV)) pytest -m 'not outside'
+
+test-versions: $(VENV_3_13)/.installed $(VENV_3_15)/.installed ## Test with XGBoost 3.4 and 3.5
 	$(call in,$(VENV_3_13)) pytest $(XGBOOST_TESTS)
+	$(call in,$(VENV_3_15)) pytest $(XGBOOST_TESTS)
+
+test-outside: $(VENV)/.installed ## Test fresh installs, and against heavy outside programs
+	$(call in,$(VENV)) pytest -m outside
 
 lint: $(VENV)/.installed ## Check style, types, the direction of imports and the workflow
 	$(VENV)/bin/ruff check
@@ -58,7 +65,7 @@ generate: $(VENV)/.installed ## Regenerate the CRD and docs/reference.md
 	$(VENV)/bin/python -m testbed.generate
 
 clean: ## Remove the environments and caches in this folder
-	rm -rf $(VENV) $(VENV_3_13) .cache .hypothesis .*_cache dist
+	rm -rf $(VENV) $(VENV_3_13) $(VENV_3_15) .cache .hypothesis .*_cache dist
 	find . -name __pycache__ -type d -prune -exec rm -rf {} +
 
 # Just enough to make the environments: uv, and py-rattler to fetch a missing Python.
@@ -69,6 +76,7 @@ $(UV):
 
 $(VENV)/.installed: INTERPRETER := python3.11
 $(VENV_3_13)/.installed: INTERPRETER := python3.13
+$(VENV_3_15)/.installed: INTERPRETER := python3.15
 %/.installed: pyproject.toml requirements.lock | $(UV)
 	@test -x $*/bin/python || { \
 		python=$$($(INTERPRETER) -c 'import sys; print(sys.executable)' 2>/dev/null \

@@ -34,6 +34,7 @@ PACKAGES = {
     "prometheus": "prometheus=2.34.0",
     "python3.11": "python=3.11",
     "python3.13": "python=3.13",
+    "python3.15": "python=3.15",
     "weed": "seaweedfs=4.18",
 }
 

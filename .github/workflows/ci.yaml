@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, e2e]
+        target: [test, test-versions, test-outside, e2e]
     steps:
       - uses: actions/checkout@v6
         with:

@@ -31,8 +31,7 @@ class _WithoutOptionalLibraries:
     """XGBoost, Arrow and NumPy import these if they can, which triples the start-up."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        # XGBoost's plots lead on to its scikit-learn wrappers, and those to much of SciPy.
-        if name in ("sklearn", "pandas", "pytest", "xgboost.plotting"):
+        if name in ("sklearn", "pandas", "pytest"):
             raise ModuleNotFoundError(name=name)
 
 
