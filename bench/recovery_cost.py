@@ -1,6 +1,6 @@
 """What being able to recover costs a run that nothing disturbs: python -m bench.recovery_cost
 
-Two local ranks, from their start to their exit. The baseline is an ordinary job with no snapshots,
+Two local ranks, from their start to their exit. The baseline is an ordinary job with no savepoints,
 no checkpoints and no fingerprint of the data, which no option gives: it is patched here.
 """
 
@@ -19,11 +19,13 @@ from tests.training.kills import RuntimeJob, write_table
 PAIRS = 5
 TRAIN = ["train", "--data=t.parquet", "--label=y", "--rounds=100", "--output=model", "--overwrite"]
 BASELINE = f"""
-    from xgbctl.cli.ranks import _import_leanly
-    _import_leanly("xgbctl.training.trainer")
-    from xgbctl.training import boosting, state
-    boosting.fingerprint = lambda *_: ""
-    state.Snapshots.is_due = lambda _: False
+    from xgbctl.cli.lean_imports import import_leanly
+    from xgbctl.programs import train
+    import_leanly(train.IMPORTS)
+    from xgbctl.training import api
+    from xgbctl.training.boost.savepoints import Savepoints
+    api.fingerprint = lambda *_: ""
+    Savepoints.is_due = lambda _: False
     from xgbctl.cli.main import main
     sys.exit(main({TRAIN}))
 """

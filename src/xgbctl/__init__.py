@@ -8,24 +8,24 @@ from xgbctl.errors import XgbctlError
 from xgbctl.protocol import variables
 
 if TYPE_CHECKING:
-    from xgbctl.runtime.communicator import collective
-    from xgbctl.runtime.world import World
-    from xgbctl.training.boosting import train
-    from xgbctl.training.shard import Shard
+    from xgbctl.runtime.group.world import World
+    from xgbctl.runtime.script import collective
+    from xgbctl.training.dataset.shard import Shard
+    from xgbctl.training.script import train
 
 __all__ = ["Shard", "World", "XgbctlError", "collective", "train"]
 
 # Imported on first use, because the operator shares this package and runs without XGBoost.
 _HOMES = {
-    "World": "xgbctl.runtime.world",
-    "collective": "xgbctl.runtime.communicator",
-    "Shard": "xgbctl.training.shard",
-    "train": "xgbctl.training.boosting",
+    "World": "xgbctl.runtime.group.world",
+    "collective": "xgbctl.runtime.script",
+    "Shard": "xgbctl.training.dataset.shard",
+    "train": "xgbctl.training.script",
 }
 
 # A script's own imports may take seconds, in which its pod could not be stopped.
 if os.getpid() == 1 and variables.RANK in os.environ:
-    importlib.import_module("xgbctl.runtime.stopping").obey_sigterm()
+    importlib.import_module("xgbctl.runtime.process.stopping").obey_sigterm()
 
 
 def __getattr__(name: str) -> object:

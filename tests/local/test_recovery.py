@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.local.test_run import manifest
-from tests.runtime.ranks import XGBCTL, ranks_of
+from tests.runtime.ranks import XGBCTL, ranks_of, script
 
 PENGUINS = Path(__file__).parents[2] / "examples/penguins/penguins.csv"
 TRAIN = ["train", f"--data={PENGUINS}", "--label=species", "--param=eta=0.01", "--rounds=150"]
@@ -19,9 +19,9 @@ pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only on Linux is train
 
 
 @contextlib.contextmanager
-def launched(folder, *words):
+def launched(folder, *words, program=XGBCTL):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*XGBCTL, *words], cwd=folder, **pipes) as launcher:
+    with subprocess.Popen([*program, *words], cwd=folder, **pipes) as launcher:
         try:
             yield launcher
         finally:
@@ -39,13 +39,30 @@ def annotated(command):
     return json.dumps(job)
 
 
+# However quick the rounds are, this cannot finish before the test has interrupted it.
+STOPS_SHORT = script("""
+    import xgboost
+    from xgbctl.cli.main import main
+    real = xgboost.Booster.update
+    def update(booster, matrix, epoch, *rest):
+        while epoch >= (149 if os.path.exists("killed") else 80):
+            time.sleep(0.01)
+        real(booster, matrix, epoch, *rest)
+    xgboost.Booster.update = update
+    sys.exit(main(sys.argv[1:]))
+""")
+
+
 def test_workers_that_lose_a_rank_or_are_interrupted_give_the_same_model(tmp_path):
     with launched(tmp_path, *TRAIN, "--workers=2", "--output=undisturbed") as launcher:
         assert launcher.communicate(timeout=120)[1] == ""
 
-    with launched(tmp_path, *TRAIN, "--workers=2", "--output=model") as launcher:
+    with launched(
+        tmp_path, *TRAIN, "--workers=2", "--output=model", program=STOPS_SHORT
+    ) as launcher:
         before = ranks_after(launcher, 10)
         before[0].kill()
+        (tmp_path / "killed").touch()
         after = ranks_after(launcher, 90)
         assert [before[rank] == after[rank] for rank in (0, 1)] == [False, True]
         launcher.terminate()
@@ -74,12 +91,11 @@ def test_repeated_crashes_of_an_annotated_job_end_at_its_backoff_limit(tmp_path)
 FREEZES_ONCE = """
 import os, signal, sys
 from xgbctl.cli.main import main
-from xgbctl.runtime import patience
-from xgbctl.training import trainer
-patience.TICK_SECONDS, patience.UNHEEDED_TICKS = 0.05, 10**6
+from xgbctl.runtime.timeouts import Timeouts
 if (os.environ["RANK"], os.environ["XGBCTL_INCARNATION"]) == ("1", "1"):
-    trainer.load_shards = lambda *_: os.kill(os.getpid(), signal.SIGSTOP)
-sys.exit(main(sys.argv[1:]))
+    from xgbctl.training.dataset import from_files
+    from_files.read_files = lambda *_: os.kill(os.getpid(), signal.SIGSTOP)
+sys.exit(main(sys.argv[1:], timeouts=Timeouts(tick_seconds=0.05, unheeded_ticks=10**6)))
 """
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.runtime.ranks import script
-from xgbctl.runtime import cpus
+from xgbctl.runtime.process import cpus
 
 
 def cgroup(folder, files):

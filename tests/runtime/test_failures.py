@@ -1,16 +1,20 @@
 import socket
 
 import pytest
+from xgboost.core import XGBoostError
 
 from tests.runtime.ranks import script
+from xgbctl.runtime.collective.internals import is_network_error
 
 
-def reducing(misbehaviour, grace=10):
+def reducing(misbehaviour, grace=None):
     """Ranks that allreduce for ever, and run `misbehaviour` before the fifth time."""
+    handing = f"THIS_SCRIPT.join(False, Timeouts(grace_seconds={grace})), " if grace else ""
     return script(f"""
-        import itertools, numpy, xgboost, xgbctl.runtime.world
-        xgbctl.runtime.world.GRACE_SECONDS = {grace}
-        with xgbctl.collective() as world:
+        import itertools, numpy, xgboost
+        from xgbctl.runtime.script import THIS_SCRIPT
+        from xgbctl.runtime.timeouts import Timeouts
+        with {handing}xgbctl.collective() as world:
             for step in itertools.count():
                 if step == 5:
                     {misbehaviour}
@@ -67,8 +71,12 @@ def test_no_rank_succeeds_if_another_fails_at_the_very_end(group):
         with join() as member:
             world = member.meet()
             if world.rank == 0:
-                time.sleep(0.5)
+                while not os.path.exists("waiting"):
+                    time.sleep(0.01)
                 raise OSError("disk full")
+            # The worker's block is over. All that is left for it is to wait for rank 0.
+            wait = member.channel.wait
+            member.channel.wait = lambda *rest: open("waiting", "w").close() or wait(*rest)
     """)
     assert group(2).fail(late) == "OSError: disk full"
 
@@ -100,3 +108,19 @@ def test_a_child_that_outlives_its_rank_keeps_neither_its_link_nor_its_port(grou
         socket.create_server(("127.0.0.1", ranks.port)).close()
     finally:
         (ranks.folder / "over").touch()
+
+
+@pytest.mark.parametrize(
+    ("place", "message", "expected"),
+    [
+        ("collective/result.cc:78", "Allreduce failed. Connection reset by peer", True),
+        ("collective/result.cc:78", "NCCL failure: remote process exited", True),
+        ("collective/nccl_stub.cc:86", "Failed to load NCCL from path: `libnccl.so.2`", False),
+        ("collective/comm.cu:79", "Multiple processes ... running on same CUDA device", False),
+        ("metric/metric.cc:49", "Unknown metric function acu", False),
+    ],
+)
+def test_a_missing_nccl_is_no_lost_peer(place, message, expected):
+    """Those of NCCL need two GPUs to provoke, so their places are taken from XGBoost's source."""
+    error = XGBoostError(f"[12:00:00] /workspace/src/{place}: {message}")
+    assert is_network_error(error) == expected

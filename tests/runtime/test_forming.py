@@ -1,15 +1,16 @@
+import contextlib
 import re
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
+from testbed.processes import wait_until
 from tests.runtime.ranks import XGBCTL, script
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.placement import Placement, read_placement
+from xgbctl.runtime.process.placement import Placement, read_placement
 
 SMOKE = [*XGBCTL, "smoke"]
 EXAMPLE = Path(__file__).parents[2] / "examples/penguins/train.py"
@@ -19,15 +20,22 @@ MEET = script("""
         world = member.meet()
         print(world.allgather(world.rank))
 """)
+SEES_RANK_ONE = script("""
+    from xgbctl.runtime.membership import join
+    with join() as member:
+        while [one.rank for one in member.missing()] != [2]:
+            time.sleep(0.01)
+        open("two of three", "w").close()
+        print(member.meet().allgather(0))
+""")
 
 
 def connect_when_listening(port):
-    for _ in range(1200):
-        try:
+    def connect():
+        with contextlib.suppress(ConnectionRefusedError):
             return socket.create_connection(("127.0.0.1", port))
-        except ConnectionRefusedError:
-            time.sleep(0.05)
-    pytest.fail("rank 0 never listened")
+
+    return wait_until(connect, "rank 0 to listen")
 
 
 def test_xgboost_ranks_equal_the_variable_past_ten(group):
@@ -61,8 +69,7 @@ def test_a_worker_waits_for_a_name_that_does_not_resolve_yet_and_a_late_master(g
         sys.exit(main(["smoke"]))
     """
     worker = ranks.start(1, script(unresolved), MASTER_ADDR="job-master-0")
-    while not (ranks.folder / "asked").exists():
-        time.sleep(0.05)
+    wait_until((ranks.folder / "asked").exists, "a lookup")
     master = ranks.start(0, SMOKE)
     connect_when_listening(ranks.port).close()
     (ranks.folder / "resolves").touch()
@@ -84,9 +91,8 @@ def test_the_same_port_serves_one_group_after_another(group):
 @pytest.mark.parametrize("restarted", [0, 1])
 def test_a_rank_may_restart_before_the_group_forms(group, restarted):
     ranks = group(3)
-    processes = [ranks.start(rank, MEET) for rank in (0, 1)]
-    connect_when_listening(ranks.port).close()
-    time.sleep(0.5)
+    processes = [ranks.start(0, SEES_RANK_ONE), ranks.start(1, MEET)]
+    wait_until((ranks.folder / "two of three").exists, "rank 1 to join")
     processes[restarted].kill()
     processes[restarted].wait()
     processes[restarted] = ranks.start(restarted, MEET)

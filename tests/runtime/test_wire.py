@@ -10,18 +10,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xgbctl.local.network import Ports
-from xgbctl.runtime.failure import Failure
-from xgbctl.runtime.hub import Hub
-from xgbctl.runtime.placement import Placement
-from xgbctl.runtime.wire import Beat, Break, Frame, Hello, Kind, Link, Memory, decode, encode
+from xgbctl.runtime.group.failure import Failure
+from xgbctl.runtime.group.hub import Hub
+from xgbctl.runtime.group.wire import (
+    Beat,
+    Break,
+    Frame,
+    FrameKind,
+    Hello,
+    Link,
+    Memory,
+    decode,
+    encode,
+)
+from xgbctl.runtime.process.placement import Placement
+from xgbctl.runtime.timeouts import Timeouts
 
 FRAMES = st.builds(
     Frame, st.integers(0, 255), st.binary(), st.integers(-1, 2**16), st.integers(0, 2**32 - 1)
 )
 
 
-def header(length, kind=Kind.HELLO):
-    return b"xgbctl\x02" + struct.pack("!BiIQ", kind, 0, 0, length)
+def header(length, kind=FrameKind.HELLO):
+    return b"xgbctl\x03" + struct.pack("!BiIQ", kind, 0, 0, length)
 
 
 # Such as a list, a map or bytes that claim four thousand million entries.
@@ -76,13 +87,13 @@ def test_a_payload_is_its_type_or_a_connection_error(payload, kind):
 def test_nothing_that_a_stranger_sends_keeps_the_group_from_forming(streams):
     with contextlib.ExitStack() as stack:
         port = stack.enter_context(contextlib.closing(Ports()))[0]
-        hub = Hub(Placement(0, 2, "127.0.0.1", port, "job", 1), recovers=True)
+        hub = Hub(Placement(0, 2, "127.0.0.1", port, "job", 1), True, Timeouts())
         stack.callback(hub.close)
         for stream in streams:
             stack.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(stream)
         links = [hub.connect(), Link(socket.create_connection(("127.0.0.1", port), 30))]
         for rank, link in enumerate(links):
             stack.callback(link.close)
-            link.send(Frame(Kind.HELLO, encode(Hello("job", rank, 2, 1, "machine", True))))
-            link.send(Frame(Kind.MEMORY, encode(Memory())))
-        assert [link.receive().kind for link in links] == [Kind.WELCOME] * 2
+            link.send(Frame(FrameKind.HELLO, encode(Hello("job", rank, 2, 1, "machine", True))))
+            link.send(Frame(FrameKind.MEMORY, encode(Memory())))
+        assert [link.receive().kind for link in links] == [FrameKind.WELCOME] * 2

@@ -13,15 +13,11 @@ import xgboost
 
 from tests.runtime.ranks import Group
 from xgbctl.cli.main import main
+from xgbctl.programs import predict, train
+from xgbctl.runtime.timeouts import Timeouts
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_MODULES = [
-    "pandas",
-    "pytest",
-    "sklearn.metrics",
-    "xgbctl.training.predictor",
-    "xgbctl.training.trainer",
-]
+_MODULES = ["pandas", "pytest", "sklearn.metrics", *predict.IMPORTS, *train.IMPORTS]
 
 
 def preload(*more):
@@ -31,12 +27,12 @@ def preload(*more):
 preload()
 
 
-def xgbctl(line):
-    return functools.partial(_command, shlex.split(line))
+def xgbctl(line, **timeouts):
+    return functools.partial(_command, shlex.split(line), timeouts)
 
 
-def _command(words):
-    sys.exit(main(words))
+def _command(words, timeouts):
+    sys.exit(main(words, timeouts=Timeouts(**timeouts)) if timeouts else main(words))
 
 
 def _child(function, environment, log):

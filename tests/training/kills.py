@@ -1,20 +1,24 @@
 """A job that recovers in place, with the test as its operator, and seeded kills."""
 
 import json
+import os
 import random
 import re
 import time
 import urllib.request
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+import xgboost
 
 from tests.training.forked import xgbctl
 from xgbctl.protocol.reports import read_report
-from xgbctl.training import rounds, state
 
+EVERY_ROUND = {"savepoint_seconds": 0, "savepoint_share": 1e9}
+_HOLD = "hold"
 SAMPLING = (
     "--label y --valid-fraction 0.2 --early-stopping 20 --param subsample=0.7 "
     "--param colsample_bytree=0.7 --param colsample_bynode=0.8 --param max_depth=4"
@@ -31,22 +35,45 @@ def write_table(path, rows=2000, columns=8, seed=0):
     pyarrow.parquet.write_table(pa.table(features | {"city": city, "y": signal > 0}), path)
 
 
-def snapshot_every_round():
-    state._SNAPSHOT_SECONDS, state._MOST_OF_THE_TIME = 0, 1e9
+def hold(folder, round):
+    """Ranks that run `obeying_hold` there stand still after this round. None frees them."""
+    (folder / "next hold").write_text(json.dumps(round))
+    (folder / "next hold").rename(folder / _HOLD)
+
+
+def obeying_hold(command):
+    _stand_still_after(lambda: json.loads(Path(_HOLD).read_text()))
+    command()
 
 
 def pausing(line, at):
-    """Run the command with a snapshot of every round, and stand still after round `at`."""
-    snapshot_every_round()
-    real = rounds.Rounds._evaluate
+    """Run the command with a savepoint of every round, and stand still after round `at`."""
+    _stand_still_after(lambda: at)
+    xgbctl(line, **EVERY_ROUND)()
 
-    def evaluate(self, booster):
-        while self.state.done > at:
+
+def _stand_still_after(last_round):
+    real = xgboost.Booster.update
+
+    def update(booster, matrix, iteration, fobj=None):
+        while (last := last_round()) is not None and iteration >= last:
             time.sleep(0.01)
-        real(self, booster)
+        real(booster, matrix, iteration, fobj)
 
-    rounds.Rounds._evaluate = evaluate
-    xgbctl(line)()
+    xgboost.Booster.update = update
+
+
+def announce(owner, name, words):
+    """After each call of that method, print what `words` makes of the call's arguments."""
+    real = getattr(owner, name)
+
+    def call(*arguments, **keywords):
+        result = real(*arguments, **keywords)
+        if text := words(*arguments):
+            os.write(1, f"{text}\n".encode())
+        return result
+
+    setattr(owner, name, call)
 
 
 def until(probe, what, seconds=60):
@@ -146,11 +173,15 @@ def run_with_kills(job, seed, last_round, count, start_seconds):
     while len(moments) < count - 1:
         moments.append(rng.choice(["training", "recovering"]) if moments else "training")
     hits = []
+    # However quick the rounds are, the job must not finish before the last kill is due.
+    hold(job.group.folder, last_round - 1)
     job.start()
     for moment, number in zip([*moments, "finishing"], numbers, strict=True):
         if moment in ("starting", "recovering"):
             time.sleep(rng.uniform(0, start_seconds))
         else:
+            if moment == "finishing":
+                hold(job.group.folder, None)
             job.until_round(number if moment == "training" else last_round)
             time.sleep(rng.uniform(0, 0.04))
         job.check_alive()

@@ -17,14 +17,16 @@ from xgboost.callback import TrainingCallback
 
 import xgbctl as library
 from tests.training.forked import Trained, xgbctl
-from tests.training.kills import RuntimeJob, pausing, snapshot_every_round, until, write_table
+from tests.training.kills import EVERY_ROUND, RuntimeJob, pausing, until, write_table
 from xgbctl.errors import XgbctlError
-from xgbctl.runtime.world import World
-from xgbctl.training import checkpoint_file
-from xgbctl.training.checkpoint_file import Checkpoint, DamagedError
-from xgbctl.training.fingerprint import fingerprint
-from xgbctl.training.shard import Shard
-from xgbctl.training.tables.listing import Listed
+from xgbctl.runtime.group.world import World
+from xgbctl.runtime.script import THIS_SCRIPT
+from xgbctl.runtime.timeouts import Timeouts
+from xgbctl.tables.listing import Listed
+from xgbctl.training.checkpoint import format as checkpoint_file
+from xgbctl.training.checkpoint.format import Checkpoint, DamagedError
+from xgbctl.training.dataset.fingerprint import fingerprint
+from xgbctl.training.dataset.shard import Shard
 
 FLAGS = "--data data --label y --rounds 30 --valid-fraction 0.2"
 TRAIN = f"train {FLAGS} --output model"
@@ -70,7 +72,7 @@ def test_another_version_is_not_taken_for_damage():
 )
 def test_the_fingerprint_follows_the_rows_and_not_their_order(form):
     def of(data, label):
-        return fingerprint(World(0, 1), {"t": Shard(form(data), label)}, [])
+        return fingerprint(World.alone(), {"t": Shard(form(data), label)}, [])
 
     data, label = np.arange(12.0).reshape(4, 3), np.arange(4.0)
     assert of(data, label) == of(data[::-1], label[::-1])
@@ -182,15 +184,15 @@ class Preempt(TrainingCallback):
 
 
 def own_code(seed):
-    snapshot_every_round()
     data = np.random.default_rng(seed).normal(size=(99, 3))
 
     def load(world):
         return data, data[:, 0]
 
-    booster = library.train(
-        {}, load, 9, evals=[(load, "t")], callbacks=[Preempt()], checkpoints=Path("saved")
-    )
+    with THIS_SCRIPT.join(True, Timeouts(**EVERY_ROUND)):
+        booster = library.train(
+            {}, load, 9, evals=[(load, "t")], callbacks=[Preempt()], checkpoints=Path("saved")
+        )
     plain = xgboost.train({}, xgboost.QuantileDMatrix(data, data[:, 0]), 9)
     np.testing.assert_array_equal(booster.inplace_predict(data), plain.inplace_predict(data))
 

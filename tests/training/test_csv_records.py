@@ -6,7 +6,7 @@ import re
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from xgbctl.training.tables import csv_records
+from xgbctl.tables.formats import csv_records
 
 
 def parse(data):

@@ -15,8 +15,9 @@ import pytest
 from tests.training.forked import xgbctl
 from xgbctl.cli.main import main
 from xgbctl.runtime.membership import join
-from xgbctl.training.tables import csv_file, parquet_file
-from xgbctl.training.tables.table import open_table
+from xgbctl.tables.formats.csv_file import Csv
+from xgbctl.tables.formats.parquet_file import Parquet
+from xgbctl.tables.table import open_table
 
 FLAGS = "--label y --rounds 4 --valid-fraction 0.25"
 
@@ -80,8 +81,10 @@ def test_compressed_csv(group, frame, clean, suffix):
 
 def read_share(source):
     """This rank's ids, and the share of the file's bytes that it asked for."""
-    csv_file._BLOCK_BYTES = csv_file._BLOCK_BYTES_PER_COLUMN = csv_file._HEAD_BYTES = 500
-    parquet_file._CELLS_PER_BATCH = parquet_file._FEWEST_ROWS_PER_BATCH = 70
+    small_reads = [
+        Parquet(cells_per_batch=70, fewest_rows_per_batch=70),
+        Csv(head_bytes=500, block_bytes=500, block_bytes_per_column=500),
+    ]
 
     def bytes_read():
         io = Path("/proc/self/io")
@@ -90,7 +93,7 @@ def read_share(source):
     with join() as member:
         world = member.meet()
         before = bytes_read()
-        table = open_table(world, source)
+        table = open_table(world, source, formats=small_reads)
         batches = list(table.read({"id", "note"}, table.share()))
         fraction = (bytes_read() - before) / Path(source).stat().st_size
         return [int(id) for batch in batches for id in batch.stored("id").to_pylist()], fraction

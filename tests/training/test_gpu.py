@@ -15,7 +15,7 @@ import xgbctl
 from tests.runtime.ranks import Group, script
 from tests.training import forked
 from tests.training.kills import RuntimeJob, until, write_table
-from xgbctl.training.devices import has_gpu_driver
+from xgbctl.training.boost.devices import has_gpu_driver
 
 pytestmark = pytest.mark.skipif(not has_gpu_driver(), reason="needs a GPU")
 

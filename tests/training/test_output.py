@@ -9,8 +9,8 @@ import pytest
 
 from tests.training.forked import xgbctl
 from xgbctl.errors import XgbctlError
-from xgbctl.training import output
-from xgbctl.training.model_folder import read_model
+from xgbctl.model.folder import read_model
+from xgbctl.storage import output
 
 TRAIN = "train --data t.parquet --label y --rounds 2"
 

@@ -10,10 +10,12 @@ from sklearn import metrics
 from xgboost.callback import TrainingCallback
 
 import xgbctl
-from xgbctl.runtime.world import World
-from xgbctl.training.bins import stand_in
-from xgbctl.training.features import Feature
-from xgbctl.training.model import XGBOOST_VERSION, features_of, renamed_in
+from xgbctl.model.dictionaries import features_of, renamed_in
+from xgbctl.model.encoder import Feature
+from xgbctl.model.versions import XGBOOST_VERSION
+from xgbctl.runtime.group.world import World
+from xgbctl.runtime.process.placement import read_placement
+from xgbctl.training.dataset.bins import stand_in
 
 ONE_THREAD = {"nthread": 1}
 EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0}
@@ -26,7 +28,7 @@ def fit(params, shards, rounds=5, valid=None, **arguments):
         return lambda world: parts[world.rank]
 
     history = {}
-    rank = xgbctl.runtime.placement.read_placement().rank
+    rank = read_placement().rank
     booster = xgbctl.train(
         params[rank] if isinstance(params, list) else params,
         loader(shards),
@@ -272,7 +274,7 @@ def test_bins_from_a_sample_hold_even_shares_whatever_the_order_of_the_rows():
     values = np.random.default_rng(0).lognormal(0, 3, 2**20).astype(np.float32)
     ordered = np.sort(values)
     in_cycles = ordered.reshape(16, -1).T.ravel()
-    rows = stand_in(World(0, 1), np.column_stack([values, ordered, in_cycles]), 256)
+    rows = stand_in(World.alone(), np.column_stack([values, ordered, in_cycles]), 256)
     starts, edges = xgboost.QuantileDMatrix(rows).get_quantile_cut()
     for column in range(3):
         inner = edges[starts[column] + 1 : starts[column + 1] - 1]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import mmap
 import os
 import pickle
 import signal
@@ -17,8 +18,10 @@ from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallb
 
 import xgbctl
 from tests.runtime.ranks import Group, script
-from tests.training.kills import RuntimeJob, snapshot_every_round, until
-from xgbctl.runtime import attempt, patience
+from tests.training.kills import EVERY_ROUND, RuntimeJob, announce, until
+from xgbctl.runtime.group.hub import Hub
+from xgbctl.runtime.script import THIS_SCRIPT
+from xgbctl.runtime.timeouts import Timeouts
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only on Linux is training a child")
 
@@ -58,21 +61,29 @@ def pause_once():
         time.sleep(600)
 
 
-def fit(action, params=None, load=rows, forks=True, stateful=False, **limits):
-    vars(patience).update(limits)
-    attempt._can_fork = lambda: forks
-    # So that the latest snapshot is from the middle, however fast the rounds are.
-    snapshot_every_round()
+def map_a_gpu():
+    """A process that has used CUDA has a file of this name mapped, and so must not fork."""
+    device = Path(f"dev/nvidia{os.getpid()}")
+    device.parent.mkdir(exist_ok=True)
+    device.write_bytes(b"0")
+    with device.open("r+b") as file:
+        return mmap.mmap(file.fileno(), 0)
+
+
+def fit(action, params=None, load=rows, forks=True, stateful=False, **timeouts):
     at, history = At(8, action), {}
     schedule = LearningRateScheduler(lambda epoch: 0.3 / (1 + epoch / 9))
-    booster = xgbctl.train(
-        params or {},
-        load,
-        30,
-        evals=[(functools.partial(load), "again"), (functools.partial(load, seed=1), "valid")],
-        evals_result=history,
-        callbacks=[at, schedule, EarlyStopping(rounds=9)] if stateful else [at],
-    )
+    # With a savepoint of every round, the latest is from the middle however fast the rounds are.
+    joined = THIS_SCRIPT.join(True, Timeouts(**EVERY_ROUND, **timeouts))
+    with contextlib.nullcontext() if forks else map_a_gpu(), joined:
+        booster = xgbctl.train(
+            params or {},
+            load,
+            30,
+            evals=[(functools.partial(load), "again"), (functools.partial(load, seed=1), "valid")],
+            evals_result=history,
+            callbacks=[at, schedule, EarlyStopping(rounds=9)] if stateful else [at],
+        )
     written = Path(f"written-{os.getpid()}")
     written.write_bytes(pickle.dumps((bytes(booster.save_raw()), history, at.seen)))
     written.rename(f"result-{os.environ['RANK']}")
@@ -116,21 +127,61 @@ def test_only_the_replacement_loads_and_all_comes_out_the_same(group, options):
 def test_where_forking_is_unsafe_a_thread_trains_and_recovers(group):
     RuntimeJob(group(2), functools.partial(fit, int)).start()
     expected = results(2)
-    job = RuntimeJob(group(2), functools.partial(fit, pause_once, forks=False)).start()
+
+    def recovers():
+        Path("paused").unlink(missing_ok=True)
+        job = RuntimeJob(group(2), functools.partial(fit, pause_once, forks=False)).start()
+        until(Path("paused").exists, "round 9")
+        assert not psutil.Process(job.ranks[1].pid).children()
+        job.replace(1)
+        until(lambda: Path("result-0").exists() or job.ranks[0].poll(), "an outcome")
+        if job.ranks[0].poll() is None:
+            return True
+        assert job.group.wait(job.ranks[0]).ending.message == "an attempt did not stop"
+        job.kill(1)
+        for path in Path().glob("result-*"):
+            path.unlink()
+        return False
+
+    # About one loss in twenty deadlocks a survivor inside XGBoost, which the next test is about.
+    assert any(recovers() for _ in range(5))
+    assert results(2) == expected
+
+
+def test_a_thread_that_does_not_stop_ends_its_rank_so_as_to_be_retried(group):
+    stuck = functools.partial(fit, pause_once, forks=False, grace_seconds=0.5)
+    job = RuntimeJob(group(2), stuck).start()
     until(Path("paused").exists, "round 9")
-    job.replace(1)
-    # XGBoost may deadlock, and then a thread cannot be killed. The whole group would restart.
-    until(lambda: Path("result-0").exists() or job.ranks[0].poll(), "an outcome")
-    assert job.ranks[0].poll() == 141 or results(2) == expected
+    job.kill(0)
+    ended = job.group.wait(job.ranks[1])
+    assert (ended.status, ended.ending.message) == (141, "an attempt did not stop")
+
+
+def pause_until_told():
+    """With no CPU, so that only being in the user's code keeps it from counting as stalled."""
+    os.mkfifo("go on")
+    Path("paused").touch()
+    Path("go on").read_bytes()
+
+
+def counting_ticks(command):
+    announce(Hub, "tick", lambda *_: "tick")
+    command()
 
 
 def test_a_slow_rank_is_left_alone(group):
-    slow = functools.partial(fit, functools.partial(time.sleep, 4), TICK_SECONDS=0.05)
-    job = RuntimeJob(group(2), slow).start()
-    until(lambda: (report := job.report()) and report.missing == () and report, "the group")
-    while not Path("result-0").exists():
+    slow = functools.partial(fit, pause_until_told, tick_seconds=0.05)
+    job = RuntimeJob(group(2), functools.partial(counting_ticks, slow)).start()
+    until(Path("paused").exists, "round 9")
+    enough = job.output().count("tick") + 80
+
+    def has_waited():
         assert job.report().missing == ()
-        time.sleep(0.1)
+        return job.output().count("tick") >= enough
+
+    until(has_waited, "more ticks than it takes to stall or to freeze")
+    Path("go on").write_bytes(b"")
+    results(2)
     assert b"xgbctl_training_recoveries_total 0.0" in job.get(0, "/metrics")
 
 

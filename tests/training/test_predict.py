@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.training.forked import xgbctl
-from xgbctl.training.model import XGBOOST_VERSION
+from xgbctl.model.versions import XGBOOST_VERSION
 
 
 @pytest.fixture

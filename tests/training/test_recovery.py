@@ -1,11 +1,9 @@
 """In-place recovery of `xgbctl train`, with real processes and the test as the operator."""
 
-import contextlib
 import functools
 import os
 import signal
 import socket
-import threading
 import time
 from pathlib import Path
 
@@ -18,15 +16,20 @@ from tests.training.forked import Trained, xgbctl
 from tests.training.kills import (
     SAMPLING,
     RuntimeJob,
+    announce,
+    hold,
+    obeying_hold,
     rounds_trained,
     run_with_kills,
     until,
     write_table,
 )
+from xgbctl.model.versions import XGBOOST_VERSION
 from xgbctl.protocol.reports import Missing
-from xgbctl.runtime import communicator, membership, patience, wire
-from xgbctl.training import matrices, output
-from xgbctl.training.model import XGBOOST_VERSION
+from xgbctl.runtime.group.channel import Channel
+from xgbctl.runtime.group.standing import Standing
+from xgbctl.runtime.group.wire import FrameKind, Link
+from xgbctl.storage import output
 
 # Before 3.4, XGBoost's sampling does not start afresh with each round.
 FLAGS = SAMPLING if XGBOOST_VERSION >= (3, 4) else SAMPLING.partition(" --param")[0]
@@ -42,13 +45,12 @@ def table(group):
     write_table("data/0.parquet")
 
 
-def impatient(line, **limits):
-    return functools.partial(_impatient, line, {"TICK_SECONDS": 0.05} | limits)
+def impatient(line, **timeouts):
+    return xgbctl(line, tick_seconds=0.05, **timeouts)
 
 
-def _impatient(line, limits):
-    vars(patience).update(limits)
-    xgbctl(line)()
+def held(command):
+    return functools.partial(obeying_hold, command)
 
 
 def training(group, size=3, command=None):
@@ -70,7 +72,7 @@ def test_seeded_kills_leave_the_model_as_it_would_have_been(group, seed):
     undisturbed = group(3).train(FINITE, "undisturbed")
     assert undisturbed.metrics["rounds"] < undisturbed.metrics["rounds_trained"] < 300
 
-    job = RuntimeJob(group(3), xgbctl(f"train {FINITE} --output model"))
+    job = RuntimeJob(group(3), held(xgbctl(f"train {FINITE} --output model")))
     hits = run_with_kills(job, seed, rounds_trained(Path("undisturbed")), 6, start_seconds=0.3)
 
     assert len(hits) >= 5
@@ -80,8 +82,11 @@ def test_seeded_kills_leave_the_model_as_it_would_have_been(group, seed):
 
 
 def noting_matrices(line):
-    real = matrices.Binned._build
-    matrices.Binned._build = lambda *arguments: print("a matrix", flush=True) or real(*arguments)
+    announce(
+        xgboost.QuantileDMatrix,
+        "__init__",
+        lambda matrix, *_: matrix.num_row() > 1000 and "a matrix",
+    )
     xgbctl(line)()
 
 
@@ -90,10 +95,12 @@ def test_survivors_keep_a_large_matrix_and_the_model_is_the_same(group):
     flags = f"--data data {FLAGS} --rounds 150 --param eta=0.02"
     undisturbed = group(3).train(flags, "undisturbed")
     command = functools.partial(noting_matrices, f"train {flags} --output model")
-    job = RuntimeJob(group(3), command).start()
+    hold(Path(), 149)
+    job = RuntimeJob(group(3), held(command)).start()
     for victim, round in ((0, 5), (1, 30)):
         job.until_round(round)
         job.replace(victim)
+    hold(Path(), None)
     *_, survivor = job.succeed()
     assert Trained(Path("model"), "").bytes == undisturbed.bytes
     assert survivor.out.count("a matrix") == 2  # The stand-in's, and its rows'.
@@ -160,10 +167,10 @@ def test_a_master_that_dies_while_publishing_trains_nothing_again(group, step):
 
 def slow_to_send(line):
     """Run the command, with frames that lie unsent for a while, as on a busy machine."""
-    real = wire.Link.send
-    wire.Link.send = lambda link, frame: time.sleep(0.2) or real(link, frame)
-    membership._DISMISSAL_SECONDS = 60
-    xgbctl(line)()
+    real = Link.send
+    Link.send = lambda link, frame: time.sleep(0.2) or real(link, frame)
+    announce(Link, "close", lambda _: "a link closed")
+    xgbctl(line, dismissal_seconds=60)()
 
 
 def test_a_new_master_that_finds_its_jobs_model_is_done(group):
@@ -179,7 +186,8 @@ def test_a_new_master_that_finds_its_jobs_model_is_done(group):
     job.command = functools.partial(slow_to_send, line)
     job.replace(0)
     until(lambda: "model in" in job.output(), "the master to find the model")
-    time.sleep(1.5)  # So that the worker is the last to be dismissed.
+    # Both ends of the master's own link, so that the worker is the last to be dismissed.
+    until(lambda: job.output().count("a link closed") == 2, "the master to hang up")
     job.command = xgbctl(line)
     job.replace(1)
     assert job.succeed()[0].ending.progress == result
@@ -187,17 +195,29 @@ def test_a_new_master_that_finds_its_jobs_model_is_done(group):
 
 
 def test_a_master_never_replaces_a_model_that_appeared_after_it_began(group):
-    job = RuntimeJob(group(2), xgbctl(f"train {FINITE} --output model --overwrite")).start()
+    hold(Path(), 1)
+    job = RuntimeJob(group(2), held(xgbctl(f"train {FINITE} --output model --overwrite"))).start()
     job.until_round(1)
-    os.kill(job.ranks[0].pid, signal.SIGSTOP)
     successor = group(1).train("--data data --label y --rounds 1")
-    os.kill(job.ranks[0].pid, signal.SIGCONT)
+    hold(Path(), None)
     assert "another run has put its model" in job.wait()[0].ending.message
     assert Trained(Path("model"), "").bytes == successor.bytes
 
 
+def noting_fences(command):
+    """Print the lowest incarnations that may join, each time that a beat brings them."""
+
+    def words(standing, frame):
+        fences = sorted(standing.memory().fences.items())
+        return frame.kind == FrameKind.BEAT and " ".join(f"{r}>={n}" for r, n in fences)
+
+    announce(Standing, "take", words)
+    command()
+
+
 def test_a_displaced_rank_is_shut_out_also_by_a_new_master(group):
-    job = training(group, command=impatient(ENDLESS, STALLED_TICKS=600))
+    command = functools.partial(noting_fences, impatient(ENDLESS, stalled_ticks=600))
+    job = training(group, command=command)
     displaced = job.ranks[1]
     job.incarnation += 1
     job.start(1, XGBCTL_PROGRESS_PORT=0)
@@ -208,7 +228,7 @@ def test_a_displaced_rank_is_shut_out_also_by_a_new_master(group):
 
     job.kill(1)
     job.until_report(lambda report: report.missing)
-    time.sleep(0.5)  # Ten beats, of which one tells rank 2.
+    until(lambda: "1>=3" in job.output(2), "a beat to tell rank 2")
     job.replace(0)
     job.until_report(lambda report: [one.rank for one in report.missing] == [1])
     assert job.group.wait(job.spawn(1, XGBCTL_INCARNATION=2)).status == 143
@@ -217,9 +237,11 @@ def test_a_displaced_rank_is_shut_out_also_by_a_new_master(group):
 
 
 def test_a_master_that_has_been_succeeded_steps_down(group):
-    job = RuntimeJob(group(2), impatient(ENDLESS), incarnation=2).start()
+    job = RuntimeJob(
+        group(2), functools.partial(noting_fences, impatient(ENDLESS)), incarnation=2
+    ).start()
     job.until_round(3)
-    time.sleep(0.5)
+    until(lambda: "0>=2" in job.output(1), "a beat to tell the worker")
     job.kill(0)
     assert job.group.wait(job.spawn(0, XGBCTL_INCARNATION=1)).status == 143
     job.replace(0)
@@ -240,18 +262,17 @@ def test_strangers_cost_the_group_nothing(group):
 
 
 def block_first_tracker(line):
-    real = communicator._tracker
+    real = xgboost.collective.init
 
-    @contextlib.contextmanager
-    def tracker(world):
-        with real(world) as port, socket.socket() as idle:
-            if not Path("blocked").exists():
+    def init(**arguments):
+        with socket.socket() as idle:
+            if os.environ["RANK"] == "0" and not Path("blocked").exists():
                 Path("blocked").touch()
-                idle.connect((world.master_address, port))
-            yield port
+                idle.connect((arguments["dmlc_tracker_uri"], arguments["dmlc_tracker_port"]))
+            real(**arguments)
 
-    communicator._tracker = tracker
-    _impatient(line, {"TICK_SECONDS": 0.05})
+    xgboost.collective.init = init
+    impatient(line)()
 
 
 def test_an_idle_connection_to_xgboosts_tracker_costs_one_attempt(group):
@@ -260,7 +281,7 @@ def test_an_idle_connection_to_xgboosts_tracker_costs_one_attempt(group):
 
 
 def test_progress_and_waiting(group):
-    job = RuntimeJob(group(3), xgbctl(ENDLESS)).start(1)
+    job = RuntimeJob(group(3), xgbctl(ENDLESS, long_wait_seconds=1)).start(1)
     assert [one.rank for one in job.until_report(bool, rank=1).missing] == [0]
     job.start(0)
     job.until_report(lambda report: [one.rank for one in report.missing] == [2])
@@ -283,7 +304,7 @@ def test_progress_and_waiting(group):
 
 @pytest.mark.parametrize(("victim", "witness"), [(1, 0), (0, 1)])
 def test_a_frozen_rank_is_named_and_in_the_end_given_up(group, victim, witness):
-    job = training(group, 2, impatient(ENDLESS, UNHEEDED_TICKS=30))
+    job = training(group, 2, impatient(ENDLESS, unheeded_ticks=30))
     os.kill(job.ranks[victim].pid, signal.SIGSTOP)
 
     (missing,) = job.until_report(lambda report: report.missing, witness).missing
@@ -318,12 +339,15 @@ def misread_a_death(line):
         total = real(data, operation)
         if os.environ["RANK"] != "0" or not Path("victim").exists():
             return total
-        threading.Timer(0.5, os.kill, [int(Path("victim").read_text()), signal.SIGKILL]).start()
+        victim = int(Path("victim").read_text())
         Path("victim").unlink()
+        # The death becomes known only once this rank has started to wait for the news.
+        wait = Channel.await_cause
+        Channel.await_cause = lambda channel: os.kill(victim, signal.SIGKILL) or wait(channel)
         return total * 0
 
     xgboost.collective.allreduce = allreduce
-    xgbctl(line)()
+    xgbctl(line, cause_seconds=60)()
 
 
 def test_a_sum_that_a_death_cut_short_is_no_error_of_the_users(group):

@@ -15,6 +15,8 @@ from tests.support import s3
 from tests.training.forked import xgbctl
 from tests.training.kills import RuntimeJob, pausing
 
+pytestmark = pytest.mark.outside
+
 _BUCKETS = (f"bucket-{number}" for number in itertools.count())
 
 

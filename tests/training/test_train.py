@@ -15,9 +15,9 @@ from sklearn import metrics
 
 from tests.runtime.ranks import XGBCTL
 from xgbctl.cli.main import main
-from xgbctl.training import devices
-from xgbctl.training.arrangement import held_out
-from xgbctl.training.devices import assign_gpus
+from xgbctl.training.boost import devices
+from xgbctl.training.boost.devices import assign_gpus
+from xgbctl.training.dataset.splits import held_out
 
 # Katib's DefaultFilter.
 KATIB = re.compile(r"([\w|-]+)\s*=\s*([+-]?\d*(\.\d+)?([Ee][+-]?\d+)?)")
@@ -298,7 +298,7 @@ def test_no_two_ranks_get_the_same_gpu(visible, ordinals):
 
 
 def beside_a_gpu(line):
-    devices._visible_gpus = lambda: ["a UUID"]
+    devices.visible_gpus = lambda: ["a UUID"]
     return main(line.split())
 
 

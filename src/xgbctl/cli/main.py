@@ -10,11 +10,13 @@ from xgbctl.cli import parsing
 from xgbctl.cli.terminal import complain
 from xgbctl.errors import XgbctlError
 
-# Imports and long lists make many objects and no garbage. Python would look after every 700.
+# Imports and long lists make many objects and no garbage. By default, Python looks for garbage
+# after every 700 objects.
 _ALLOCATIONS_PER_COLLECTION = 50_000
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, **options: object) -> int:
+    """`options` go to the command's `run`. A program takes its `timeouts` that way."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     words = list(sys.argv[1:] if argv is None else argv)
     if words == ["--version"]:
@@ -26,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parsing.complete()
     arguments = parsing.parse(words)
     try:
-        status: int = arguments.run(arguments)
+        status: int = arguments.run(arguments, **options)
         sys.stdout.flush()
     except XgbctlError as error:
         complain(f"{parsing.program_name()} {arguments.command}: {error}")

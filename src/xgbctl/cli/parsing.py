@@ -12,6 +12,7 @@ import sys
 from typing import NoReturn
 
 from xgbctl.cli.terminal import complain
+from xgbctl.programs import PROGRAMS
 from xgbctl.protocol import variables
 
 COMMANDS = {
@@ -26,12 +27,10 @@ COMMANDS = {
     "rerun": "run a finished job again",
     "delete": "delete jobs",
     "doctor": "check that the cluster can run jobs",
-    "train": "train a model on a table",
-    "predict": "apply a trained model to a table",
+    **{name: program.summary for name, program in PROGRAMS.items()},
     "run": "run an XGBoostJob as processes on this machine",
     "validate": "check XGBoostJob manifests, with no cluster",
     "convert": "rewrite old or exported XGBoostJob manifests",
-    "smoke": "prove that the ranks of a job can work together",
     "operator": "run the XGBoostJob controller",
     "completion": "print the script that completes commands in a shell",
 }
@@ -46,7 +45,7 @@ class _Parser(argparse.ArgumentParser):
         complain(f"{self.prog}: {message} (see {self.prog} --help)")
         if variables.RANK in os.environ:  # In a job, its status should say this too.
             from xgbctl.protocol.reports import Ending
-            from xgbctl.runtime.failure import leave_ending
+            from xgbctl.runtime.process.stopping import leave_ending
 
             leave_ending(Ending(f"{self.prog}: {message}", permanent=True))
         sys.exit(_USAGE_ERROR)
@@ -110,9 +109,15 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _define(parser: argparse.ArgumentParser, name: str) -> None:
+    parser.set_defaults(command=name)
+    if name in PROGRAMS:
+        from xgbctl.cli import ranks
+
+        ranks.define(parser, name)
+        return
     module = importlib.import_module(f"xgbctl.cli.{name}")
     parser.description = module.__doc__
-    parser.set_defaults(command=name, run=module.run)
+    parser.set_defaults(run=module.run)
     module.add_arguments(parser)
 
 
@@ -120,7 +125,7 @@ def complete() -> None:
     """Answers the shell, and exits."""
     import argcomplete
 
-    # With the command moved before the early flags, the line is as long and the cursor stays put.
+    # Move the command before the early flags. The length stays, so the cursor's place holds.
     early = rf"(?:(?:{'|'.join(_EARLY_FLAGS)})(?:=|\s+)\S+\s+)*"
     line = re.sub(rf"^(\s*\S+\s+)({early})([a-z]+\s+)", r"\1\3\2", os.environ["COMP_LINE"])
     os.environ["COMP_LINE"] = line

@@ -1,47 +1,61 @@
-"""What the commands that run as ranks have in common."""
+"""Runs one of the `programs` as a command: as this process's rank, or as several local ranks."""
 
 import argparse
-import contextlib
-import dataclasses
 import functools
-import gc
 import importlib
-import os
 import sys
-from collections.abc import Iterator
-from typing import TypeVar
+from types import ModuleType
 
 from xgbctl.arguments import positive
-from xgbctl.errors import XgbctlError
+from xgbctl.cli.lean_imports import import_leanly
+from xgbctl.errors import XgbctlError, describe
+from xgbctl.programs import PROGRAMS
 from xgbctl.protocol.reports import Ending
-from xgbctl.runtime.failure import describe, leave_ending
-from xgbctl.runtime.member import Member
 from xgbctl.runtime.membership import join
-from xgbctl.runtime.placement import read_placement
-from xgbctl.runtime.stopping import obey_sigterm
-from xgbctl.training.options import PredictOptions, TrainOptions
-
-Options = TypeVar("Options", TrainOptions, PredictOptions)
+from xgbctl.runtime.process.placement import read_placement
+from xgbctl.runtime.process.stopping import leave_ending, obey_sigterm
+from xgbctl.runtime.timeouts import DEFAULT_TIMEOUTS, Timeouts
 
 MOST_WORKERS = 256
-_MODULES = {TrainOptions: "xgbctl.training.trainer", PredictOptions: "xgbctl.training.predictor"}
 
 
-class _WithoutOptionalLibraries:
-    """XGBoost, Arrow and NumPy import these if they can, which triples the start-up."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("sklearn", "pandas", "pytest"):
-            raise ModuleNotFoundError(name=name)
-
-
-def refusal(message: str) -> XgbctlError:
-    """An error in the flags. Every rank finds it by itself, before the group forms."""
-    leave_ending(Ending(message, permanent=True))
-    return XgbctlError(message)
+def define(parser: argparse.ArgumentParser, name: str) -> None:
+    module = _module(name)
+    parser.description = module.__doc__
+    parser.set_defaults(run=run, workers=1)
+    module.add_arguments(parser)
+    if PROGRAMS[name].output:
+        _add_shared_arguments(parser)
 
 
-def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+def run(arguments: argparse.Namespace, timeouts: Timeouts = DEFAULT_TIMEOUTS) -> int:
+    name = arguments.command
+    try:
+        _check(arguments)
+    except XgbctlError as error:
+        # Every rank finds such an error by itself, and no retry would cure it.
+        leave_ending(Ending(str(error), permanent=True))
+        raise
+    if arguments.workers == 1:
+        _be_a_rank(arguments, timeouts)
+        return 0
+
+    from xgbctl.local.launcher import run_ranks
+
+    obey_sigterm()
+    import_leanly(_module(name).IMPORTS)
+    function = functools.partial(_be_a_local_rank, arguments, timeouts)
+    outcome = run_ranks(name, function, arguments.workers, PROGRAMS[name].recovers)
+    if outcome.cause:
+        raise XgbctlError(outcome.termination_message or outcome.cause)
+    return outcome.exit_status
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"xgbctl.programs.{name}")
+
+
+def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
     parser.add_argument(
         "--allow-ephemeral-output",
@@ -57,70 +71,30 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_on_ranks(kind: type[Options], arguments: argparse.Namespace) -> int:
-    fields = dataclasses.fields(kind)
-    options = kind(**{field.name: getattr(arguments, field.name) for field in fields})
-    if arguments.workers == 1:
-        _work(options)
-        return 0
-    if read_placement().size > 1:
-        raise refusal("this process is already a rank of a job: leave out --workers")
+def _check(arguments: argparse.Namespace) -> None:
+    if check := getattr(_module(arguments.command), "check", None):
+        check(arguments)
+    if arguments.workers > 1 and read_placement().size > 1:
+        raise XgbctlError("this process is already a rank of a job: leave out --workers")
     if arguments.workers > MOST_WORKERS:
-        raise refusal(f"--workers can be at most {MOST_WORKERS}")
-
-    from xgbctl.local.launcher import run_ranks
-
-    obey_sigterm()
-    _import_leanly(_MODULES[kind])
-    function = functools.partial(_work_quietly, options)
-    outcome = run_ranks(arguments.command, function, arguments.workers, kind is TrainOptions)
-    if outcome.cause:
-        raise XgbctlError(outcome.termination_message or outcome.cause)
-    return outcome.exit_status
+        raise XgbctlError(f"--workers can be at most {MOST_WORKERS}")
 
 
-@contextlib.contextmanager
-def as_rank(module: str = "xgboost", can_rejoin: bool = False) -> Iterator[Member]:
-    # The group forms while the imports go on.
-    with join(can_rejoin) as member:
-        member.beat.in_user_code = False
-        _import_leanly(module)
+def _be_a_rank(arguments: argparse.Namespace, timeouts: Timeouts) -> None:
+    module, recovers = _module(arguments.command), PROGRAMS[arguments.command].recovers
+    with join(recovers, timeouts) as member, member.activity.in_own_code():
+        import_leanly(module.IMPORTS)  # The group forms meanwhile.
         from xgboost.core import XGBoostError
 
         try:
-            yield member
+            module.run(member, arguments)
         except XGBoostError as error:
             raise XgbctlError(describe(error)) from error
 
 
-def _import_leanly(module: str) -> None:
-    sys.meta_path.insert(0, _WithoutOptionalLibraries())
-    # NumPy would start a thread for each of the node's CPUs, for algebra that we never do.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Arrow's own allocator holds on to a third more than the table, which XGBoost cannot reuse.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Modules are no garbage, and a collector that looks at them unshares them from a fork.
-    gc.disable()
-    importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
-
-
-def _work(options: TrainOptions | PredictOptions) -> None:
-    with as_rank(_MODULES[type(options)], isinstance(options, TrainOptions)) as member:
-        if isinstance(options, TrainOptions):
-            from xgbctl.training.trainer import train_on_table
-
-            train_on_table(member, options)
-        else:
-            from xgbctl.training.predictor import predict_on_table
-
-            predict_on_table(member.meet(), options)
-
-
-def _work_quietly(options: TrainOptions | PredictOptions) -> None:
+def _be_a_local_rank(arguments: argparse.Namespace, timeouts: Timeouts) -> None:
     try:
-        _work(options)
+        _be_a_rank(arguments, timeouts)
     except XgbctlError:
         # The launcher prints the termination message, once for all ranks.
         sys.exit(1)

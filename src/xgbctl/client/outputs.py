@@ -40,11 +40,11 @@ def fetch(job: Job, folder: str | os.PathLike[str], overwrite: bool) -> Fetched 
 
 
 def _download(source: str, folder: Path, overwrite: bool) -> Fetched:
-    from xgbctl.training import model_folder
-    from xgbctl.training.storage import locate
+    from xgbctl.model import folder as model_folder
+    from xgbctl.storage.location import locate
 
     remote, local = locate(source), locate(str(folder))
-    model_folder.check_output(local, overwrite, allow_ephemeral=True)
+    model_folder.check_output(local, overwrite, must_outlive_pod=False)
     model, _ = model_folder.read_model(source)
     files = {model_folder.MODEL: model} | {
         name: (remote / name).read() for name in (model_folder.REPORT, model_folder.METRICS)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping
 
-from xgbctl.runtime.stopping import die_with_parent
+from xgbctl.runtime.process.forking import die_with_parent
 
 Function = Callable[[], None]
 

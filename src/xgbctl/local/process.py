@@ -26,7 +26,7 @@ from xgbctl.local.forked import Forked, Function
 from xgbctl.local.program import Program
 from xgbctl.protocol import termination
 from xgbctl.protocol.reports import read_ending
-from xgbctl.runtime.stopping import die_with_parent
+from xgbctl.runtime.process.forking import die_with_parent
 
 _COMMAND_NOT_FOUND = 127
 

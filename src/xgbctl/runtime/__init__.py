@@ -1,11 +1,12 @@
 """What runs in a pod to make the ranks of a job one group, and to keep them one.
 
-`membership` meets the other ranks at rank 0's `hub`, and yields a `World` that carries messages and
-the cause of any failure. `communicator` then starts XGBoost's own collective among the same ranks.
-It alone imports XGBoost.
+    script.py      `xgbctl.collective()`, and the one membership that a user's script has
+    membership.py  Joining the group, and leaving it with the right message and exit status
+    recovery/      Running a training again after a rank was lost, from the latest savepoint
+    collective/    XGBoost's own collective among the same ranks. Only this imports XGBoost
+    member.py      The parts that one rank is made of, put together
+    group/         The hub on rank 0, each rank's connection to it, and messages between ranks
+    process/       This process alone: its place, its CPUs, signals, and the progress it serves
 
-XGBoost cannot take a new rank into a running collective, and sometimes deadlocks when it loses one.
-So in a job that recovers in place, the process that holds the data is a `supervisor`, and each
-`attempt` at training is a child that it can kill. A replacement loads its data against the
-survivors' `replay` of what they said the first time, and the `keeper` has the latest model.
+To follow the loss of a pod, read `group/states.py`.
 """

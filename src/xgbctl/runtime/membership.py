@@ -1,125 +1,78 @@
 """Joining the group, and leaving it with the right message and exit status."""
 
-import atexit
 import contextlib
-import os
-import sys
 from collections.abc import Iterator
-from contextvars import ContextVar
 
 from xgbctl.errors import XgbctlError
+from xgbctl.log import say
 from xgbctl.protocol.reports import Ending
-from xgbctl.runtime import stopping
-from xgbctl.runtime.failure import GroupFailedError, failure_from, leave_ending, say
+from xgbctl.runtime.group.failure import Failure, GroupFailedError, failure_from, is_success
 from xgbctl.runtime.member import Member, NeverMetError
-from xgbctl.runtime.placement import read_placement
-
-# A worker that has lost its master dials four times a second.
-_DISMISSAL_SECONDS = 2
-
-_current: ContextVar[Member | None] = ContextVar("member", default=None)
-# The member that stays until the process ends, if there is one.
-_staying: list[Member] = []
-os.register_at_fork(after_in_child=_staying.clear)
+from xgbctl.runtime.process.placement import read_placement
+from xgbctl.runtime.process.stopping import leave_ending, obey_sigterm
+from xgbctl.runtime.timeouts import DEFAULT_TIMEOUTS, Timeouts
 
 
 @contextlib.contextmanager
-def join(can_rejoin: bool = False, until_exit: bool = False) -> Iterator[Member]:
-    """Start looking for the other ranks. Inside another `join`, this is the same member.
-
-    With `can_rejoin`, a job that asks for it recovers in place. With `until_exit`, the member of
-    such a job stays after the block, since a replacement may yet need what it remembers.
-    """
-    outer = _current.get()
-    member = outer or (_staying[0] if _staying else _enrol(can_rejoin, until_exit))
-    # A block that cannot be entered again ends the recovering, for good.
-    member.recovers &= can_rejoin
-    if outer:
+def join(can_rejoin: bool = False, timeouts: Timeouts = DEFAULT_TIMEOUTS) -> Iterator[Member]:
+    """Be a rank for the length of the block. With `can_rejoin`, a runtime job recovers in place."""
+    member = enrol(can_rejoin, timeouts)
+    with taking_part(member, then_leave=True):
         yield member
-        return
-    token = _current.set(member)
-    try:
-        with _one_outcome(member):
-            try:
-                yield member
-            except SystemExit as error:
-                if is_success(error) and member not in _staying:
-                    _leave(member)
-                raise
-            if member not in _staying:
-                _leave(member)
-    finally:
-        _current.reset(token)
 
 
-def is_success(error: BaseException) -> bool:
-    return isinstance(error, SystemExit) and not error.code
-
-
-def _enrol(can_rejoin: bool, until_exit: bool) -> Member:
-    stopping.obey_sigterm()
+def enrol(can_rejoin: bool, timeouts: Timeouts) -> Member:
+    obey_sigterm()
     try:
         placement = read_placement()
-        member = Member(placement, can_rejoin and bool(placement.job_uid))
+        return Member(placement, can_rejoin and bool(placement.job_uid), timeouts)
     except XgbctlError as error:
         leave_ending(Ending(str(error)))
         raise
-    if until_exit and placement.job_uid:
-        _staying.append(member)
-        atexit.register(_leave_at_exit, member)
-    return member
 
 
-def _leave(member: Member) -> None:
-    if member.hub and member.hub.recovers:
-        # The work is done when rank 0 says so, whoever may be missing.
-        member.hub.dismiss(_DISMISSAL_SECONDS)
-    else:
-        member.world.finish()
-    if member.placement.rank == 0 and member.status.progress.rounds:
-        member.status.update(phase="Done", seconds_left=None)
-        leave_ending(Ending(progress=member.status.progress))
-    _close(member)
-
-
-def _leave_at_exit(member: Member) -> None:
-    if member not in _staying:
-        return
-    if uncaught := getattr(sys, "last_value", None):
-        failure = member.world.fail(failure_from(uncaught, member.placement.rank))
-    else:
+@contextlib.contextmanager
+def taking_part(member: Member, then_leave: bool) -> Iterator[None]:
+    """An error in the block ends the whole group, and every rank reports the same cause."""
+    with _one_outcome(member):
         try:
-            _leave(member)
-            return
-        except GroupFailedError as error:
-            failure = member.world.fail(failure_from(error, member.placement.rank))
-            say(failure.message)
-    leave_ending(failure.ending)
-    _close(member)
-    if not uncaught:
-        sys.stdout.flush()
-        os._exit(failure.exit_status)
+            yield
+        except SystemExit as error:
+            if is_success(error) and then_leave:
+                leave(member)
+            raise
+        if then_leave:
+            leave(member)
 
 
-def _close(member: Member) -> None:
-    _staying.clear()
+def leave(member: Member) -> None:
+    member.finish()
+    if member.placement.rank == 0 and member.progress.now.rounds:
+        member.progress.update(phase="Done", seconds_left=None)
+        leave_ending(Ending(progress=member.progress.now))
     member.close()
+
+
+def leave_after(member: Member, error: BaseException) -> Failure:
+    """Returns the group's first failure, which may be another rank's."""
+    first = member.channel.fail(failure_from(error, member.placement.rank))
+    leave_ending(first.ending)
+    member.close()
+    return first
 
 
 @contextlib.contextmanager
 def _one_outcome(member: Member) -> Iterator[None]:
     try:
         yield
+    except NeverMetError as error:
+        leave_ending(Ending(str(error)))
+        member.close()
+        raise
     except BaseException as error:
         if is_success(error):
             raise
-        if isinstance(error, NeverMetError):
-            leave_ending(Ending(str(error)))
-            _close(member)
-            raise
-        first = member.world.fail(failure_from(error, member.placement.rank))
-        leave_ending(first.ending)
-        _close(member)
+        first = leave_after(member, error)
         if not isinstance(error, XgbctlError):
             raise  # The user's own exception keeps its type and its traceback.
         if first.lost:

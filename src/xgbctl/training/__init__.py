@@ -1,5 +1,13 @@
-"""Tables in, a model or predictions out.
+"""From rows to a model, on any number of ranks. Start with `api`, which has the two steps:
 
-`boosting.train` is the distributed counterpart of `xgboost.train`. `trainer` and `predictor` are
-the programs behind `xgbctl train` and `xgbctl predict`, and `tables` reads their files.
+rows ── prepare() ──▶ Dataset ── fit() ──▶ Model
+
+script.py     `xgbctl.train()`, which takes both steps for a user's own loading functions
+publishing.py How `xgbctl train` puts a model into its folder exactly once
+summary.py    What `xgbctl train` prints and records about a run
+api.py        `prepare` and `fit`
+boost/        One fit: parameters, devices, the loop, evaluation and its state
+checkpoint/   A fit's state in storage
+dataset/      Rows that can be fitted many times: shards, labels, the encoder, bins, matrices
+objectives.py, agreement.py   What those parts share
 """

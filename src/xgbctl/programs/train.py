@@ -1,0 +1,173 @@
+"""Train a model on Parquet or CSV files: alone, with --workers, or as a job's command."""
+
+import argparse
+import contextlib
+import dataclasses
+import functools
+import json
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from xgbctl.arguments import positive
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.member import Member
+from xgbctl.runtime.process.placement import in_pod
+
+if TYPE_CHECKING:
+    from xgbctl.model.metrics import Metrics
+    from xgbctl.model.model import Model
+    from xgbctl.training.checkpoint.store import Checkpoints
+
+IMPORTS = ("xgbctl.training.api", "xgbctl.training.publishing", "xgbctl.training.summary")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--data", required=True, metavar="PATH", help="a file, folder or glob; s3:// and gs:// too")
+    add("--label", required=True, metavar="COLUMN", help="what to predict")
+    add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--group", metavar="COLUMN", help="each row's query, for ranking")
+    for flag, meaning in (
+        ("--drop", "not a feature"),
+        ("--categorical", "a category, not a number"),
+    ):
+        add(flag, action="extend", nargs="+", default=[], metavar="COLUMN", help=meaning)
+    validation = parser.add_mutually_exclusive_group()
+    validation.add_argument("--valid", metavar="PATH", help="a table to validate on")
+    validation.add_argument(
+        "--valid-fraction", type=_fraction, metavar="F", help="validate on this share of --data"
+    )
+    add("--rounds", type=positive, default=100, metavar="N", help="default: %(default)s")
+    add(
+        "--early-stopping",
+        "--early-stopping-rounds",
+        type=positive,
+        metavar="N",
+        help="stop after N rounds with no gain in the last metric, and keep the best round",
+    )
+    add(
+        "--param",
+        action="append",
+        type=_parameter,
+        default=[],
+        metavar="NAME=VALUE",
+        help="any parameter of XGBoost's; repeat it for more",
+    )
+    for name, meaning in (
+        ("objective", "default: inferred from the label"),
+        ("seed", "for sampling and for --valid-fraction"),
+    ):
+        add(
+            f"--{name}",
+            dest="param",
+            action="append",
+            type=functools.partial(_parameter, prefix=f"{name}="),
+            metavar=name.upper(),
+            help=meaning,
+        )
+    add("--output", metavar="FOLDER", help="where the model goes; a tuning run may have none")
+
+
+def check(arguments: argparse.Namespace) -> None:
+    if arguments.early_stopping and not (arguments.valid or arguments.valid_fraction):
+        raise XgbctlError("--early-stopping needs --valid or --valid-fraction")
+    parameters: dict[str, Any] = {}
+    for name, value in arguments.param:
+        if name == "eval_metric":
+            metrics = value if isinstance(value, list) else str(value).split(",")
+            parameters[name] = [*parameters.get(name, []), *(str(one).strip() for one in metrics)]
+        elif parameters.setdefault(name, value) != value:
+            raise XgbctlError(f"{name} is given twice, as {parameters[name]} and as {value}")
+    for name in ("seed", "random_state", "num_class", "nthread", "n_jobs", "max_bin"):
+        if type(parameters.get(name, 0)) is not int:
+            raise XgbctlError(f"{name} must be a whole number, not {parameters[name]!r}")
+    arguments.parameters = parameters
+
+
+def run(member: Member, arguments: argparse.Namespace) -> None:
+    from xgbctl.model.folder import CHECKPOINTS
+    from xgbctl.training.checkpoint.store import Checkpoints
+    from xgbctl.training.publishing import Publisher
+    from xgbctl.training.summary import conclude
+
+    place, output, overwrite = member.placement, arguments.output, arguments.overwrite
+    if not place.job_uid:
+        member.meet()  # So that all ranks hear of it, if the output cannot be reached.
+    publisher = Publisher(output if place.rank == 0 else None, place.job_uid, overwrite)
+    folder = output and f"{output.rstrip('/')}/{CHECKPOINTS}"
+    checkpoints = Checkpoints(folder, place, member.progress, may_discard=overwrite)
+    # An earlier master may have published the model. The workers may then have left already.
+    if not (metrics := publisher.published()):
+        world = member.meet()
+        # That master may also have lived on for a moment, so `claim` looks again.
+        metrics = publisher.claim(in_pod() and not arguments.allow_ephemeral_output)
+        if not metrics and (trained := _train(member, arguments, checkpoints)):
+            metrics = publisher.publish(*trained, world.check)
+    if metrics:
+        checkpoints.clear()
+        conclude(metrics, arguments.rounds, output, member.progress)
+
+
+def _train(
+    member: Member, arguments: argparse.Namespace, checkpoints: "Checkpoints"
+) -> "tuple[Model, Metrics] | None":
+    """Only rank 0 gets the result."""
+    from xgbctl.training import summary
+    from xgbctl.training.agreement import comparable, require_same
+    from xgbctl.training.api import fit, prepare
+    from xgbctl.training.boost.display import Bar
+    from xgbctl.training.boost.parameters import for_task
+    from xgbctl.training.boost.settings import FitSettings
+    from xgbctl.training.dataset.from_files import TableSource, read_files
+
+    started, world, given = time.monotonic(), member.meet(), arguments.parameters
+    flags = {
+        field.name: getattr(arguments, field.name) for field in dataclasses.fields(TableSource)
+    }
+    source = TableSource(**flags)
+    flags |= {"rounds": arguments.rounds, "early_stopping": arguments.early_stopping}
+    require_same(world, flags)
+    require_same(world, given)
+    member.progress.update(phase="Loading", rounds=arguments.rounds)
+    files = checkpoints.open(world, comparable(flags | given), source.paths)
+
+    dataset = prepare(world, functools.partial(read_files, source, given, files), keep_rows=False)
+    parameters = for_task(world, given, dataset)
+    if world.rank == 0:
+        summary.introduce(dataset)
+    with contextlib.ExitStack() as stack:
+        bars = []
+        if world.rank == 0 and sys.stdout.isatty():
+            bars.append(stack.enter_context(contextlib.closing(Bar(arguments.rounds))))
+        settings = FitSettings(
+            parameters,
+            arguments.rounds,
+            summary.scored_sets(dataset, parameters),
+            early_stopping_rounds=arguments.early_stopping,
+            callbacks=bars,
+            log_period=0 if bars else 1,
+        )
+        model = fit(member, dataset, settings, checkpoints)
+    if world.rank != 0:
+        return None
+    member.progress.update(phase="Publishing")
+    job_uid, seconds = member.placement.job_uid, time.monotonic() - started
+    return model, summary.record(model, dataset, source, settings, job_uid, seconds)
+
+
+def _fraction(text: str) -> float:
+    if not re.fullmatch(r"[\d.e-]+", text) or not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
+    return float(text)
+
+
+def _parameter(text: str, prefix: str = "") -> tuple[str, Any]:
+    name, _, value = (part.strip() for part in (prefix + text).partition("="))
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name, value if name in ("objective", "device") else json.loads(value)
+    except ValueError:
+        return name, value

@@ -1,0 +1,1 @@
+"""XGBoost's own collective, over which it exchanges histograms, formed among the same ranks."""

@@ -1,0 +1,75 @@
+"""Calls to storage: tried again after a passing fault, and with a clear error after any other."""
+
+import errno
+import itertools
+import lzma
+import re
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from zlib_ng import zlib_ng
+
+from xgbctl.errors import XgbctlError
+from xgbctl.log import say
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# These come on top of the quick retries in Arrow's S3 and GCS clients, and outlast a restart.
+RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
+_REQUESTS_IN_FLIGHT = 8
+
+# zlib-ng's type hints take its error's class for an instance.
+_BAD_PACKING: Any = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zlib_ng.error)
+_FAULTS = (OSError, pa.ArrowException, *_BAD_PACKING)
+_TRANSIENT_ERRNOS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ECONNRESET, errno.EAGAIN}
+_TRANSIENT_REPLY = re.compile(
+    r"AWS Error (NETWORK_CONNECTION|INTERNAL_FAILURE|SERVICE_UNAVAILABLE|SLOW_DOWN|THROTTLING"
+    r"|REQUEST_TIMEOUT|UNKNOWN \(HTTP status (408|429|5\d\d)\))"
+    r"|google::cloud::Status\((UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|INTERNAL)"
+)
+
+
+def retrying(verb: str, what: object, attempt: Callable[[], T]) -> T:
+    (result,) = resuming(verb, what, lambda _: [attempt()])
+    return result
+
+
+def resuming(verb: str, what: object, attempt: Callable[[int], Iterable[T]]) -> Iterator[T]:
+    """Yield from `attempt(0)`, and after a transient fault from `attempt(items yielded so far)`."""
+    done = 0
+    pauses = iter(RETRY_PAUSES)
+    while True:
+        try:
+            for item in attempt(done):
+                yield item
+                done += 1
+                pauses = iter(RETRY_PAUSES)
+            return
+        except _FAULTS as error:
+            message = f"cannot {verb} {what}: {' '.join(str(error).split())}"
+            pause = next(pauses, None) if _is_transient(error) else None
+            if pause is None:
+                raise XgbctlError(message) from error
+            say(f"{message}. Trying again in {pause:g} s")
+            time.sleep(pause)
+
+
+def overlapped(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, a few calls at a time, since each mostly waits for a reply from storage."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT) as pool:
+        # In slices, so that an error does not wait for thousands of queued calls.
+        while some := list(itertools.islice(remaining, 8 * _REQUESTS_IN_FLIGHT)):
+            yield from pool.map(function, some)
+
+
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, OSError) and (
+        error.errno in _TRANSIENT_ERRNOS or bool(_TRANSIENT_REPLY.search(str(error)))
+    )

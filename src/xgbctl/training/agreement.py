@@ -1,0 +1,33 @@
+"""Checking that all ranks were given the same settings."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.group.world import World
+
+_PER_RANK = ("nthread", "n_jobs", "device", "verbosity")
+
+
+def comparable(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that shape the model, each as JSON. A checkpoint stores them in this form."""
+    return {
+        name: json.dumps(value, sort_keys=True, default=lambda value: np.asarray(value).tolist())
+        for name, value in settings.items()
+        if name not in _PER_RANK
+    }
+
+
+def require_same(world: World, settings: Mapping[str, Any]) -> None:
+    """Ranks with different settings would each end with a different model, and no error."""
+    first, *others = world.allgather(comparable(settings))
+    for rank, other in enumerate(others, start=1):
+        for name in sorted(first.keys() | other.keys()):
+            if first.get(name) != other.get(name):
+                raise XgbctlError(
+                    f"the ranks disagree on {name}: it is {first.get(name, 'not set')} on rank 0 "
+                    f"and {other.get(name, 'not set')} on rank {rank}"
+                )

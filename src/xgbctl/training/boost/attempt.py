@@ -1,0 +1,159 @@
+"""One training attempt: from a Dataset, and the latest savepoint if any, to the final state.
+
+All that touches XGBoost's collective or a GPU is here, since this may run in a child process.
+"""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import xgboost
+
+from xgbctl.errors import XgbctlError
+from xgbctl.runtime.collective.communicator import communicator
+from xgbctl.runtime.collective.internals import adopt_thread
+from xgbctl.runtime.group.world import World
+from xgbctl.runtime.recovery.attempt import TrainingAttempt
+from xgbctl.training.boost.callbacks import CallbackStates
+from xgbctl.training.boost.display import LogLines
+from xgbctl.training.boost.early_stopping import EarlyStopping
+from xgbctl.training.boost.evaluation import Evaluation, whole_base_score
+from xgbctl.training.boost.loop import Loop
+from xgbctl.training.boost.parameters import check_names, complete
+from xgbctl.training.boost.savepoints import Savepoints
+from xgbctl.training.boost.settings import FitSettings
+from xgbctl.training.boost.state import FitState
+from xgbctl.training.dataset.dataset import Dataset
+from xgbctl.training.dataset.shard import TRAINING, Shard
+from xgbctl.training.objectives import QUANTILE_OBJECTIVES, Parameters, objective_of
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """The work that the supervisor runs, once for each attempt."""
+
+    dataset: Dataset
+    settings: FitSettings
+    # None if this fit trains on exact values.
+    max_bin: int | None
+    earlier: xgboost.Booster | None
+    callbacks: CallbackStates
+    is_only_attempt: bool
+    config: dict[str, Any] = field(default_factory=xgboost.get_config)
+
+    def __call__(self, attempt: TrainingAttempt) -> bytes:
+        """Returns the final `FitState`."""
+        adopt_thread(self.config)
+        world = attempt.world
+        savepoint = attempt.newest()
+        state = FitState.decode(savepoint.state) if savepoint else FitState(binned_on=None)
+        if state.kept is not None:
+            return state.encode()
+        state.binned_on = None if self.max_bin is None else world.size
+        parameters = self._parameters(world, state)
+        threads = parameters["nthread"]
+        if self.max_bin is not None:
+            self.dataset.matrices.build_ahead(self.max_bin, threads)
+
+        with communicator(world):
+            names = [TRAINING, *self.settings.evaluated.values()]
+            matrices = self.dataset.matrices.build(
+                names, self.max_bin, threads, self.is_only_attempt
+            )
+            loop = self._loop(attempt, parameters, matrices, state)
+            booster = loop.run(self._booster(state, parameters, matrices), self.settings.rounds)
+
+        _require_one_model(world, booster)
+        best = booster.attr("best_iteration")
+        state.kept = state.done if best is None else int(best) + 1 - state.first
+        state.best_model = b""
+        return loop.savepoints.encode(state, booster)
+
+    def _parameters(self, world: World, state: FitState) -> Parameters:
+        labels = self.dataset.matrices.labels(TRAINING)
+        parameters = complete(
+            world, self.settings.parameters, labels, self.dataset.encoder.features
+        )
+        check_names(parameters, labels)
+        estimates_base_score = not (self.earlier or self.settings.objective or state.done)
+        if estimates_base_score and _misjudges_base_score(world, labels, parameters):
+            state.base_score = whole_base_score(world, labels, parameters)
+        return parameters | ({"base_score": state.base_score} if state.base_score else {})
+
+    def _loop(
+        self,
+        attempt: TrainingAttempt,
+        parameters: Parameters,
+        matrices: dict[str, xgboost.DMatrix],
+        state: FitState,
+    ) -> Loop:
+        settings, world = self.settings, attempt.world
+        evaluations = {
+            shown_as: Evaluation(
+                world,
+                self.dataset.matrices.labels(name),
+                matrices[name],
+                parameters,
+                _as_user_code(attempt, settings.custom_metric),
+                settings.objective is not None,
+            )
+            for shown_as, name in settings.evaluated.items()
+        }
+        patience = settings.early_stopping_rounds
+        return Loop(
+            attempt,
+            parameters,
+            matrices[TRAINING],
+            _as_user_code(attempt, settings.objective),
+            evaluations,
+            settings.callbacks,
+            [LogLines(settings.log_period)] if settings.log_period and world.rank == 0 else [],
+            EarlyStopping(patience, settings.maximize) if patience else None,
+            state,
+            Savepoints(attempt, self.callbacks, settings.rounds),
+        )
+
+    def _booster(
+        self, state: FitState, parameters: Parameters, matrices: dict[str, xgboost.DMatrix]
+    ) -> xgboost.Booster:
+        model = bytearray(state.model) or self.earlier
+        booster = xgboost.Booster(parameters, list(matrices.values()), model_file=model)
+        if state.config and self.settings.callbacks:
+            # A callback may have set parameters, as a schedule of learning rates does.
+            booster.load_config(state.config)
+            booster.set_param({name: parameters[name] for name in ("nthread", "device")})
+        # On a rank with no rows, the booster would not pick these up by itself.
+        booster.feature_names = matrices[TRAINING].feature_names
+        booster.feature_types = matrices[TRAINING].feature_types
+        return booster
+
+
+def _as_user_code(
+    attempt: TrainingAttempt, function: Callable[..., Any] | None
+) -> Callable[..., Any] | None:
+    if function is None:
+        return None
+
+    def call(*arguments: Any) -> Any:
+        with attempt.user_code():
+            return function(*arguments)
+
+    return call
+
+
+def _misjudges_base_score(world: World, shard: Shard, parameters: Parameters) -> bool:
+    if world.size == 1 or "base_score" in parameters or shard.base_margin is not None:
+        return False
+    # XGBoost takes a rank with no rows for unweighted, and it then sums differently from the rest.
+    return objective_of(parameters) in QUANTILE_OBJECTIVES or 0 in world.allgather(shard.rows)
+
+
+def _require_one_model(world: World, booster: xgboost.Booster) -> None:
+    digests = world.allgather(hashlib.sha256(booster.save_raw()).hexdigest())
+    for rank, digest in enumerate(digests):
+        if digest != digests[0]:
+            raise XgbctlError(
+                f"ranks 0 and {rank} ended with different models. "
+                "Does a callback change the model or its parameters on only some ranks?"
+            )

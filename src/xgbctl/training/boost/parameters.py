@@ -1,0 +1,154 @@
+"""XGBoost's parameters: checked, completed from all ranks' data, and the same on every rank."""
+
+import difflib
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from xgbctl.errors import XgbctlError
+from xgbctl.model.encoder import Feature
+from xgbctl.runtime.group.world import World
+from xgbctl.training.boost.devices import choose_device
+from xgbctl.training.dataset.dataset import Dataset
+from xgbctl.training.dataset.shard import TRAINING, Shard
+from xgbctl.training.objectives import Parameters, objective_of
+
+CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
+_ALIASES = {
+    "learning_rate": "eta",
+    "min_split_loss": "gamma",
+    "reg_alpha": "alpha",
+    "reg_lambda": "lambda",
+    "random_state": "seed",
+    "n_jobs": "nthread",
+}
+
+
+def metrics_of(parameters: Mapping[str, Any]) -> list[str]:
+    metrics = parameters.get("eval_metric") or []
+    return [metrics] if isinstance(metrics, str) else list(metrics)
+
+
+def threads_of(world: World, given: Mapping[str, Any]) -> int:
+    stated = (given.get(name) for name in ("n_jobs", "nthread"))
+    return int(next((count for count in stated if count is not None), world.threads))
+
+
+def max_bin_of(given: Mapping[str, Any]) -> int | None:
+    """None if the booster needs the rows' values. Otherwise their bins are enough."""
+    is_binned = (
+        given.get("booster") != "gblinear"
+        and given.get("tree_method") in (None, "auto", "hist")
+        and given.get("updater") is None
+    )
+    return int(given.get("max_bin") or 256) if is_binned else None
+
+
+def for_task(world: World, given: Parameters, dataset: Dataset) -> Parameters:
+    """With all that follows from the labels written out, so that metrics.json can record it."""
+    assert dataset.task
+    parameters = given | dataset.task.parameters()
+    if parameters.get("scale_pos_weight") == "auto":
+        labels = dataset.matrices.labels(TRAINING)
+        parameters["scale_pos_weight"] = _negatives_per_positive(world, labels)
+    return parameters
+
+
+def complete(
+    world: World, given: Mapping[str, Any], shard: Shard, features: Sequence[Feature]
+) -> Parameters:
+    parameters = {name: value for name, value in given.items() if value is not None}
+    for alias, name in _ALIASES.items():
+        if alias in parameters and name in parameters:
+            raise XgbctlError(f"{name} and {alias} are the same parameter: give only one")
+    objective = objective_of(parameters)
+    if objective == "survival:cox" and world.size > 1:
+        raise XgbctlError("survival:cox compares each row with all others: train it on one rank")
+    if parameters.get("booster") == "gblinear" and world.size > 1:
+        raise XgbctlError("gblinear fits each rank's rows apart: train it on one rank")
+    if metrics := metrics_of(parameters):
+        parameters["eval_metric"] = metrics
+    if objective.startswith("multi:") and "num_class" not in parameters:
+        highest = float(np.nanmax(shard.label, initial=0))
+        parameters["num_class"] = int(max(world.allgather(highest))) + 1
+    if parameters.get("scale_pos_weight") == "auto":
+        parameters["scale_pos_weight"] = _negatives_per_positive(world, shard)
+    parameters.pop("n_jobs", None)
+    parameters["nthread"] = threads_of(world, given)
+    unasked = "cpu" if _is_made_for_cpus(parameters) else None
+    parameters["device"] = choose_device(world, parameters.get("device", unasked))
+    # With this, a round's sampling depends on its number and not on the rounds before it.
+    parameters.setdefault("seed_per_iteration", True)
+    return parameters | _constraints_by_place(parameters, features)
+
+
+def _is_made_for_cpus(parameters: Parameters) -> bool:
+    """XGBoost refuses a GPU for the exact method, and an updater is written for one device."""
+    return (
+        parameters.get("tree_method") == "exact"
+        or parameters.get("booster") == "gblinear"
+        or "updater" in parameters
+    )
+
+
+def check_names(parameters: Parameters, shard: Shard) -> None:
+    """Refuse a parameter that XGBoost does not know. XGBoost itself would only warn."""
+    probe = parameters | {"validate_parameters": True, "verbosity": 1}
+    matrix = xgboost.DMatrix(np.zeros((1, 1)), np.zeros((1, *np.shape(shard.label)[1:])))
+    with xgboost.config_context(verbosity=1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = json.loads(xgboost.Booster(probe, [matrix]).save_config())
+    if config["learner"]["generic_param"]["device"] != parameters["device"]:
+        raise XgbctlError(f"XGBoost cannot use the GPU {parameters['device']}")
+    for warning in caught:
+        if unused := re.search(r'Parameters: \{ "([^"]*)".* are not used', str(warning.message)):
+            known = [*_parameter_names(config), "objective", "eval_metric", "booster"]
+            near = difflib.get_close_matches(unused[1], known, n=1, cutoff=0.75)
+            raise XgbctlError(
+                f"XGBoost has no parameter {unused[1]!r} for objective {objective_of(parameters)}"
+                + (f". Did you mean {near[0]!r}?" if near else "")
+            )
+
+
+def _parameter_names(config: Any) -> Iterator[str]:
+    for name, value in config.items():
+        if name.endswith("_param"):
+            yield from value
+        elif isinstance(value, dict):
+            yield from _parameter_names(value)
+
+
+def _negatives_per_positive(world: World, shard: Shard) -> float:
+    weight = np.ones(len(shard.label)) if shard.weight is None else np.asarray(shard.weight)
+    own = [float(weight[shard.label == label].sum(dtype=float)) for label in (0, 1)]
+    negatives, positives = np.sum(world.allgather(own), axis=0)
+    if not (negatives and positives):
+        raise XgbctlError("scale_pos_weight=auto needs labels of both 0 and 1")
+    return float(negatives / positives)
+
+
+def _constraints_by_place(parameters: Parameters, features: Sequence[Feature]) -> Parameters:
+    """Constraints name the data's columns, and the model may know those by other names."""
+    places = {feature.name: place for place, feature in enumerate(features)}
+
+    def place_of(column: str | int) -> int:
+        if isinstance(column, str) and column not in places:
+            raise XgbctlError(f"a constraint names {column!r}, which is not a feature")
+        return places[column] if isinstance(column, str) else column
+
+    monotone, interaction = (parameters.get(name) for name in CONSTRAINTS)
+    converted = {}
+    if isinstance(monotone, Mapping):
+        directions = {place_of(column): direction for column, direction in monotone.items()}
+        monotone = [directions.get(place, 0) for place in range(max(directions, default=0) + 1)]
+    if isinstance(monotone, list | tuple):
+        converted["monotone_constraints"] = f"({','.join(map(str, monotone))})"
+    if isinstance(interaction, list | tuple):
+        groups = [[place_of(column) for column in group] for group in interaction]
+        converted["interaction_constraints"] = json.dumps(groups)
+    return converted

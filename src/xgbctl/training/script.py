@@ -1,0 +1,103 @@
+"""`xgbctl.train`: `xgboost.train` for any number of ranks."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any, TypeAlias
+
+import xgboost
+from xgboost.callback import TrainingCallback
+
+from xgbctl.errors import XgbctlError
+from xgbctl.model.dictionaries import features_of
+from xgbctl.runtime.group.world import World
+from xgbctl.runtime.script import THIS_SCRIPT
+from xgbctl.training.agreement import comparable
+from xgbctl.training.api import fit, prepare
+from xgbctl.training.boost.evaluation import CustomMetric
+from xgbctl.training.boost.settings import FitSettings
+from xgbctl.training.checkpoint.store import Checkpoints
+from xgbctl.training.dataset.dataset import Loaded
+from xgbctl.training.dataset.shard import TRAINING, Shard
+
+Loader: TypeAlias = Callable[[World], Shard | tuple[Any, Any]]
+EarlierModel: TypeAlias = str | os.PathLike[str] | xgboost.Booster | bytearray
+
+
+def train(
+    params: Mapping[str, Any],
+    load: Loader,
+    num_boost_round: int = 10,
+    *,
+    evals: Sequence[tuple[Loader, str]] | None = None,
+    obj: Callable[..., Any] | None = None,
+    custom_metric: CustomMetric | None = None,
+    maximize: bool | None = None,
+    early_stopping_rounds: int | None = None,
+    evals_result: MutableMapping[str, Any] | None = None,
+    verbose_eval: bool | int | None = True,
+    xgb_model: EarlierModel | None = None,
+    callbacks: Sequence[TrainingCallback] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+) -> xgboost.Booster:
+    """Train one model on all ranks' data, and return it on every rank.
+
+    `load(world)` returns this rank's rows, as `(data, label)` or a `Shard`. `evals` pairs such
+    functions with names, and may hold `load` itself. `checkpoints` is a folder, on a disk or in a
+    bucket, to resume from after the loss of all ranks. The other arguments are `xgboost.train`'s.
+    After early stopping, the model is cut to its best round.
+    """
+    with THIS_SCRIPT.join(can_rejoin=True) as member:
+        world = member.meet()
+        names = _name_data_sets(load, evals or [])
+        earlier = world.decide(lambda: _read_earlier_model(xgb_model), bytes)
+        settings = FitSettings(
+            params,
+            num_boost_round,
+            evaluated={shown_as: names[loader] for loader, shown_as in evals or []},
+            objective=obj,
+            custom_metric=custom_metric,
+            maximize=maximize,
+            early_stopping_rounds=early_stopping_rounds,
+            callbacks=callbacks or (),
+            log_period=int(verbose_eval or 0),
+            earlier_model=earlier,
+        )
+        settings.check(world)  # Now, since loading may take long.
+        member.progress.update(phase="Loading", rounds=num_boost_round)
+        folder = os.fspath(checkpoints) if checkpoints else None
+        store = Checkpoints(folder, member.placement, member.progress, keeps_result=True)
+        origin = {"xgb_model": hashlib.sha256(earlier).hexdigest()}
+        store.open(world, comparable({**params, **settings.arguments(), **origin}))
+
+        dataset = prepare(
+            world,
+            lambda _: Loaded({name: loader(world) for loader, name in names.items()}),
+            earlier=features_of(xgboost.Booster(model_file=bytearray(earlier))) if earlier else (),
+            keep_rows=False,
+        )
+        model = fit(member, dataset, settings, store)
+        if evals_result is not None:
+            evals_result.update(model.history)
+        return model.booster
+
+
+def _name_data_sets(load: Loader, evals: Sequence[tuple[Loader, str]]) -> dict[Loader, str]:
+    """Each function is called once, however often it appears."""
+    names = {load: TRAINING}
+    for loader, name in [(load, TRAINING), *evals]:
+        if not callable(loader):
+            raise XgbctlError(
+                f"the {name} data must be given as a function that loads this rank's rows, "
+                f"not as a {type(loader).__name__}"
+            )
+        names.setdefault(loader, repr(name))
+    if len({name for _, name in evals}) < len(evals):
+        raise XgbctlError("two of the evals have the same name")
+    return names
+
+
+def _read_earlier_model(source: EarlierModel | None) -> bytes:
+    if isinstance(source, bytearray) and not source:
+        raise XgbctlError("xgb_model is empty")  # XGBoost would abort the process
+    return b"" if source is None else bytes(xgboost.Booster(model_file=source).save_raw())
