@@ -8,7 +8,7 @@ UV := $(BOOTSTRAP)/bin/uv
 VENV := .venv
 VENV_3_13 := .venv-3.13
 VENV_3_15 := .venv-3.15
-XGBOOST_TESTS := $(wildcard tests/runtime tests/training tests/local)
+XGBOOST_TESTS := tests/local tests/runtime tests/stored tests/training
 
 # $(call in,VENV) runs the rest of the line with that environment activated.
 in = PATH="$(CURDIR)/$(1)/bin:$$PATH"

@@ -1,0 +1,3 @@
+from tests.training.conftest import group
+
+__all__ = ["group"]
