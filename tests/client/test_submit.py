@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from tests.support import jobs as manifests
 from xgbctl import XgbctlError
-from xgbctl.client import Submission, script
-from xgbctl.client.submission import DEFAULT_IMAGE
+from xgbctl.client import Submission
+from xgbctl.client.submit import script
+from xgbctl.client.submit.submission import DEFAULT_IMAGE
 from xgbctl.job.expansion import expand
 from xgbctl.manifest import documents
 

@@ -22,7 +22,7 @@ from xgbctl.cli.terminal import (
 
 if TYPE_CHECKING:
     from xgbctl.client import Description, Job
-    from xgbctl.client.explanation import Event
+    from xgbctl.client.observe.explanation import Event
 
 _MOST_WARNINGS = 8
 _INDENT = 12

@@ -105,7 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _manifest(arguments: argparse.Namespace) -> dict[str, Any]:
-    from xgbctl.client.submission import Submission, checked, read_manifest
+    from xgbctl.client.submit.submission import Submission, checked, read_manifest
 
     fields = {field.name for field in dataclasses.fields(Submission)} - {"name", "command"}
     options = {name: value for name, value in vars(arguments).items() if name in fields}

@@ -1,14 +1,14 @@
 """Jobs on a cluster, from Python. `Jobs` has a method for each command of `xgbctl`."""
 
-from xgbctl.client.checkup import Finding, Verdict
-from xgbctl.client.description import Description
+from xgbctl.client.doctor.checkup import Finding, Verdict
 from xgbctl.client.errors import JobFailedError, JobNotFoundError, WaitTimeoutError
-from xgbctl.client.explanation import Explanation
 from xgbctl.client.job import Change, Job, RankStatus, Snapshot
 from xgbctl.client.jobs import Jobs
-from xgbctl.client.log_reader import LogLine
-from xgbctl.client.outputs import Fetched, OnVolume
-from xgbctl.client.submission import Submission
+from xgbctl.client.observe.description import Description
+from xgbctl.client.observe.explanation import Explanation
+from xgbctl.client.observe.log_reader import LogLine
+from xgbctl.client.observe.outputs import Fetched, OnVolume
+from xgbctl.client.submit.submission import Submission
 
 __all__ = [
     "Change",

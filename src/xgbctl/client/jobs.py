@@ -6,16 +6,19 @@ import shlex
 from collections.abc import Awaitable, Callable, Collection, Generator, Sequence
 from typing import Literal, TypeVar
 
-from xgbctl.client import blocking, checkup, description, lifecycle, outputs, rerunning, smoke
+from xgbctl.client import blocking, lifecycle
 from xgbctl.client.blocking import Emit
-from xgbctl.client.checkup import Finding, Verdict
-from xgbctl.client.description import Description
+from xgbctl.client.doctor import checkup, smoke
+from xgbctl.client.doctor.checkup import Finding, Verdict
 from xgbctl.client.job import Change, Job, Snapshot
-from xgbctl.client.log_reader import LogLine
-from xgbctl.client.logs import Logs
-from xgbctl.client.outputs import Fetched, OnVolume
+from xgbctl.client.observe import description, outputs
+from xgbctl.client.observe.description import Description
+from xgbctl.client.observe.log_reader import LogLine
+from xgbctl.client.observe.logs import Logs
+from xgbctl.client.observe.outputs import Fetched, OnVolume
 from xgbctl.client.session import JOBS, Session, connect
-from xgbctl.client.submission import DEFAULT_IMAGE, Submission, checked, read_manifest
+from xgbctl.client.submit import rerunning
+from xgbctl.client.submit.submission import DEFAULT_IMAGE, Submission, checked, read_manifest
 from xgbctl.errors import XgbctlError
 from xgbctl.job.conditions import State
 from xgbctl.job.spec import Json
@@ -76,7 +79,7 @@ class Jobs:
         self, selector: str = "", *, all_namespaces: bool = False
     ) -> Generator[builtins.list[Change], None, None]:
         """First the jobs that there are, and then each batch of changes, without end."""
-        from xgbctl.client.following import changes
+        from xgbctl.client.observe.following import changes
 
         selection = self._selection(selector, all_namespaces)
         return self._iterate(lambda session, emit: changes(session, selection, emit))
@@ -189,7 +192,7 @@ class Jobs:
     def _follow(
         self, job: Job, goal: State, timeout: float | None, with_pods: bool
     ) -> Generator[Snapshot, None, None]:
-        from xgbctl.client.following import follow_to
+        from xgbctl.client.observe.following import follow_to
 
         return self._iterate(
             lambda session, emit: follow_to(session, job, goal, timeout, emit, with_pods)

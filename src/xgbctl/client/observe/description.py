@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
-from xgbctl.client.explanation import Event, Explanation, explain
 from xgbctl.client.job import Job, RankStatus, Snapshot
-from xgbctl.client.log_reader import LogLine, LogReader, run_of
+from xgbctl.client.observe.explanation import Event, Explanation, explain
+from xgbctl.client.observe.log_reader import LogLine, LogReader, run_of
 from xgbctl.client.session import Session
 from xgbctl.kube.errors import ApiError, KubeError
 from xgbctl.kube.resources import EVENTS, Selection

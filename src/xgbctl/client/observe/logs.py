@@ -10,7 +10,7 @@ import msgspec
 from xgbctl.client.blocking import Emit
 from xgbctl.client.errors import JobNotFoundError
 from xgbctl.client.job import Snapshot
-from xgbctl.client.log_reader import LogLine, LogReader, run_of
+from xgbctl.client.observe.log_reader import LogLine, LogReader, run_of
 from xgbctl.client.session import Session
 from xgbctl.controller.tasks import race
 from xgbctl.errors import XgbctlError
@@ -46,7 +46,7 @@ class Logs:
 
     async def follow(self, name: str) -> None:
         """First what has been written, in order of time, and then each line as it comes."""
-        from xgbctl.client.following import follow
+        from xgbctl.client.observe.following import follow
 
         snapshot = await self._first_look(name)
         if snapshot.job.finished and all(r.pod is None or r.pod.stopped for r in snapshot.ranks):

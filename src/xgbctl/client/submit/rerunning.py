@@ -12,7 +12,7 @@ import msgspec
 from xgbctl.client.job import Job
 from xgbctl.client.program import OUTPUT, OVERWRITE, master_program, programs
 from xgbctl.client.session import Session, pods_of
-from xgbctl.client.submission import checked
+from xgbctl.client.submit.submission import checked
 from xgbctl.errors import XgbctlError
 from xgbctl.job.children import Pod
 from xgbctl.job.spec import Json

@@ -6,11 +6,11 @@ import secrets
 import time
 from collections.abc import Sequence
 
-from xgbctl.client.checkup import Finding, Verdict
-from xgbctl.client.description import describe
+from xgbctl.client.doctor.checkup import Finding, Verdict
 from xgbctl.client.job import Job
+from xgbctl.client.observe.description import describe
 from xgbctl.client.session import Session
-from xgbctl.client.submission import Submission
+from xgbctl.client.submit.submission import Submission
 
 CHECK = "smoke job"
 
@@ -37,7 +37,7 @@ def submission(image: str, pull_secrets: Sequence[str], timeout: float) -> Submi
 
 
 async def judge(session: Session, job: Job, timeout: float) -> Finding:
-    from xgbctl.client.following import until
+    from xgbctl.client.observe.following import until
 
     def is_settled(job: Job) -> bool:
         return job.finished or bool(job.status.cause and job.status.cause.reason in _HOPELESS)

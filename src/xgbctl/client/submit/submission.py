@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from xgbctl.client import script as scripts
 from xgbctl.client.job import KUEUE_LABEL
 from xgbctl.client.program import ALLOW_EPHEMERAL, WRITERS, master_program
+from xgbctl.client.submit import script as scripts
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names, quantities
 from xgbctl.job.expansion import escape

@@ -1,0 +1,1 @@
+"""`xgbctl doctor`: checks of the cluster that change nothing, and then a small real job."""
