@@ -12,8 +12,8 @@ from tests.support import jobs
 from tests.support.waiting import in_background
 from xgbctl.controller.cache import Cache
 from xgbctl.controller.informer import Informer
+from xgbctl.job.api_struct import ApiStruct, Identity
 from xgbctl.job.children import ChildCondition
-from xgbctl.job.model import Identity, Model
 from xgbctl.kube.resources import PODS, SERVICES, Selection
 
 _IN_FLIGHT = 16
@@ -23,11 +23,11 @@ _SUCCEEDED = jobs.exited(0) | {"conditions": [{"type": "Ready", "status": "False
 _numbers = itertools.count()
 
 
-class _Object(Model):
+class _Object(ApiStruct):
     metadata: Identity
 
 
-class _Status(Model):
+class _Status(ApiStruct):
     conditions: tuple[ChildCondition, ...] = ()
     # A count in a Job, and text in an XGBoostJob of ours.
     ready: int | str = 0

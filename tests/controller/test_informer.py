@@ -12,7 +12,7 @@ from tests.support.waiting import eventually, in_background
 from xgbctl.controller import informer
 from xgbctl.controller.cache import Cache
 from xgbctl.controller.informer import Informer
-from xgbctl.job.model import Identity, Model
+from xgbctl.job.api_struct import ApiStruct, Identity
 from xgbctl.kube import listing, watch
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
@@ -22,7 +22,7 @@ from xgbctl.kube.resources import Resource, Selection
 MAPS = Resource("v1", "configmaps")
 
 
-class Map(Model):
+class Map(ApiStruct):
     metadata: Identity
     data: dict[str, int | None] = msgspec.field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from xgbctl.job.children import Pod, PodGroup, Service
 from xgbctl.job.contract import Observed
 from xgbctl.job.gang import GangScheduler
 from xgbctl.job.plan import plan
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 
 MASTER, WORKER_0, WORKER_1 = "train-master-0", "train-worker-0", "train-worker-1"
 ADDRESS = "10.96.0.7"
@@ -63,7 +63,7 @@ class Stage:
             pod_group=decode(self.groups.get("train"), PodGroup | None),
             **self.observed,
         )
-        job = decode(self.job, Job)
+        job = decode(self.job, XGBoostJob)
         before = copy.deepcopy(job.status)
         planned = plan(job, observed, self.now, self.scheduler)
         assert job.status == before, "plan edited the cached job"

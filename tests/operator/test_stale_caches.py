@@ -10,25 +10,25 @@ from tests.support.waiting import in_background
 from xgbctl.controller import expectations
 from xgbctl.controller.cache import Key
 from xgbctl.controller.events import Recorder
+from xgbctl.operator.cluster_view import ClusterView
 from xgbctl.operator.reconciler import Reconciler
 from xgbctl.operator.scope import Scope
-from xgbctl.operator.world import World
 
 
 class Leader:
     def __init__(self, client, api):
         scope = Scope(api.namespace)
-        self.world = World(client, scope, lambda key, delay=0: None)
+        self.view = ClusterView(client, scope, lambda key, delay=0: None)
         self._key = Key(api.namespace, "train")
         self._reconciler = Reconciler(
-            self.world, client, Recorder(client, "x"), scope, pytest.fail, lambda: datetime.now(UTC)
+            self.view, client, Recorder(client, "x"), scope, pytest.fail, lambda: datetime.now(UTC)
         )
 
     async def look(self, *only):
         """Brings the caches up to date, or only those of "jobs", "pods" or "services"."""
         async with AsyncExitStack() as stack:
             for what, informer in zip(
-                ("jobs", "pods", "services"), self.world.informers, strict=True
+                ("jobs", "pods", "services"), self.view.informers, strict=True
             ):
                 if what in only or not only:
                     informer.synced.clear()
@@ -188,11 +188,11 @@ async def test_only_our_own_pods_are_cached_and_nothing_outlives_a_job(leader, a
     )
     job = api.submit(container={"env": [{"name": "TOKEN", "value": "secret-value"}]})
     ours = await leader().catch_up()
-    assert [pod.name for pod in ours.world.pods] == list(job.pods)
-    assert "secret-value" not in repr(list(ours.world.pods))
+    assert [pod.name for pod in ours.view.pods] == list(job.pods)
+    assert "secret-value" not in repr(list(ours.view.pods))
     job.report("worker-0", jobs.exited(0))
     await (await ours.look()).act()
-    assert ours.world.notes
+    assert ours.view.notes
     api.delete("xgboostjobs", job.name)
     await (await ours.look()).act()
-    assert (ours.world.notes, list(ours.world.jobs)) == ({}, [])
+    assert (ours.view.notes, list(ours.view.jobs)) == ({}, [])

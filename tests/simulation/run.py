@@ -113,8 +113,8 @@ class Run:
 
     def _check_for_leaks(self):
         manager = self.leader.manager
-        parts = [manager.world, manager.world.expectations, manager.world.pollers]
-        parts += [manager.world.jobs, manager.world.pods, manager._controller._queue]
+        parts = [manager.view, manager.view.expectations, manager.view.pollers]
+        parts += [manager.view.jobs, manager.view.pods, manager._controller._queue]
         held = {
             name: value
             for part in parts

@@ -11,7 +11,7 @@ from xgbctl.controller.informer import Informer
 from xgbctl.job import conditions
 from xgbctl.job.children import Pod
 from xgbctl.job.ranks import ranks
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
 from xgbctl.kube.errors import AlreadyExistsError, ApiError, UnreachableError
@@ -29,7 +29,7 @@ class Load:
         self.pod_uids = defaultdict(set)
         self.informers = [
             Informer(client, Selection(PODS, namespace), Pod, self._pods, self._on_pod),
-            Informer(client, Selection(JOBS, namespace), Job, self._jobs, self._on_job),
+            Informer(client, Selection(JOBS, namespace), XGBoostJob, self._jobs, self._on_job),
         ]
 
     async def submit(self, manifest):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xgbctl.cli import cluster, wording
 from xgbctl.cli.terminal import (
-    Table,
+    TextTable,
     clipped,
     is_terminal,
     paint,
@@ -110,7 +110,7 @@ def _ranks(described: "Description") -> list[str]:
         )
         for rank in shown
     ]
-    table = Table("RANK", "POD", "STATE", "NODE", "AGE", colours=wording.STATE_COLOURS)
+    table = TextTable("RANK", "POD", "STATE", "NODE", "AGE", colours=wording.STATE_COLOURS)
     return [*table.lines(rows), *([printable(others)] if others else [])]
 
 
@@ -143,4 +143,4 @@ def _ago(time: datetime | None) -> str:
 
 
 def _wide_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    return [clipped(line) for line in Table(*headings).lines(rows)] if rows else []
+    return [clipped(line) for line in TextTable(*headings).lines(rows)] if rows else []

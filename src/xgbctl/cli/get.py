@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from xgbctl.cli import cluster, wording
 from xgbctl.cli.formats import show_document
-from xgbctl.cli.terminal import Table, complain, show
+from xgbctl.cli.terminal import TextTable, complain, show
 from xgbctl.errors import XgbctlError
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class _Printer:
             *_COLUMNS,
             *(_WIDE_COLUMNS if arguments.output == "wide" else ()),
         ]
-        self._table = Table(*self._columns, colours=wording.STATE_COLOURS)
+        self._table = TextTable(*self._columns, colours=wording.STATE_COLOURS)
         # By UID. A watch brings many changes that no column shows.
         self._shown: dict[str, dict[str, object]] = {}
 

@@ -69,7 +69,7 @@ def complain(message: str) -> None:
     print(*printable_lines(message), sep="\n", file=sys.stderr)
 
 
-class Table:
+class TextTable:
     """Columns as kubectl sets them. They only ever widen, so that later rows line up too."""
 
     def __init__(self, *headings: str, colours: dict[str, str] | None = None) -> None:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import msgspec
 
-from xgbctl.client.program import master_program
+from xgbctl.client.main_container import master_container
 from xgbctl.job import conditions, names
+from xgbctl.job.api_struct import Identity
 from xgbctl.job.children import Pod
 from xgbctl.job.conditions import State
-from xgbctl.job.model import Identity
 from xgbctl.job.ranks import ranks
 from xgbctl.job.spec import Json
 from xgbctl.job.status import Cause, ProgressStatus, Status
@@ -112,19 +112,19 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
 
     @property
     def image(self) -> str:
-        return master_program(self.spec).image
+        return master_container(self.spec).image
 
     @property
     def command(self) -> list[str]:
-        return master_program(self.spec).words
+        return master_container(self.spec).words
 
     @property
     def model(self) -> str | None:
         """Where its model is, once it has succeeded: as it reported, else as `train` was told."""
         if not self.succeeded:
             return None
-        program = master_program(self.spec)
-        return self.progress.model or (program.output if program.writer == "train" else None)
+        master = master_container(self.spec)
+        return self.progress.model or (master.output if master.writer == "train" else None)
 
     def document(self) -> Json:
         """A copy of the whole object, as `kubectl get -o json` shows it."""

@@ -9,7 +9,7 @@ class Key(NamedTuple):
     name: str
 
 
-class Metadata(Protocol):
+class CachedMetadata(Protocol):
     name: str
     namespace: str
     uid: str
@@ -18,7 +18,7 @@ class Metadata(Protocol):
 
 class Object(Protocol):
     @property
-    def metadata(self) -> Metadata: ...
+    def metadata(self) -> CachedMetadata: ...
 
 
 T = TypeVar("T", bound=Object)

@@ -59,7 +59,7 @@ class _Part(msgspec.Struct, rename="camel", omit_defaults=True):
     pass
 
 
-class _Metadata(_Part):
+class _LeaseMetadata(_Part):
     name: str
     namespace: str
     uid: str = ""
@@ -75,7 +75,7 @@ class _Spec(_Part):
 
 
 class _Lease(_Part):
-    metadata: _Metadata
+    metadata: _LeaseMetadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
@@ -168,7 +168,7 @@ class Election:
         spec = _Spec(self.identity, math.ceil(self._timing.lease), now, now)
         sent = time.monotonic()
         if lease is None:
-            first = _Lease(_Metadata(self._key.name, self._key.namespace), spec)
+            first = _Lease(_LeaseMetadata(self._key.name, self._key.namespace), spec)
             reply = await self._client.post(LEASES.path(self._key.namespace), first)
         else:
             renewal = lease.spec.holder_identity == self.identity

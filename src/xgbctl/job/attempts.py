@@ -6,7 +6,7 @@ from typing import Literal
 
 from xgbctl.job import conditions, counts, names, progress
 from xgbctl.job.conditions import State
-from xgbctl.job.contract import Event, Transition
+from xgbctl.job.contract import PlannedEvent, Transition
 from xgbctl.job.draft import Draft
 from xgbctl.job.ranks import Rank
 from xgbctl.job.status import Attempt, Cause, PastAttempt
@@ -40,7 +40,7 @@ def note_finished_ranks(draft: Draft, attempt: Attempt) -> None:
     departed = {p.name for p in draft.observed.departed if draft.owns(p) and p.attempt in numbers}
     newly = [
         rank.number
-        for rank, pod in draft.members(attempt)
+        for rank, pod in draft.unfinished_ranks(attempt)
         if rank.name in departed or (pod and pod.finished)
     ]
     attempt.finished_ranks = sorted(attempt.finished_ranks + newly)
@@ -49,7 +49,7 @@ def note_finished_ranks(draft: Draft, attempt: Attempt) -> None:
 def note_running(draft: Draft, attempt: Attempt) -> None:
     if all(
         pod and pod.status.phase == "Running" and not (pod.deleting or pod.failed)
-        for _, pod in draft.members(attempt)
+        for _, pod in draft.unfinished_ranks(attempt)
     ):
         if not any(conditions.holds(draft.status, s) for s in (State.RUNNING, State.RESTARTING)):
             draft.plan.transitions.append(Transition.STARTED)
@@ -106,7 +106,7 @@ def succeed(draft: Draft, attempt: Attempt) -> None:
     draft.status.cause = None
     progress.pause(draft)
     progress.take_result(draft, attempt)
-    draft.plan.events.append(Event("Normal", State.SUCCEEDED.reason, message))
+    draft.plan.events.append(PlannedEvent("Normal", State.SUCCEEDED.reason, message))
     draft.plan.transitions.append(Transition.SUCCESSFUL)
 
 
@@ -119,7 +119,9 @@ def fail(
     end(draft, cause)
     conditions.mark_final(draft, State.FAILED, message)
     draft.status.cause = cause
-    draft.plan.events.append(Event(event_type, State.FAILED.reason, f"{message} {cause.message}"))
+    draft.plan.events.append(
+        PlannedEvent(event_type, State.FAILED.reason, f"{message} {cause.message}")
+    )
     draft.plan.transitions.append(Transition.FAILED)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from xgbctl.job import names
-from xgbctl.job.model import Identity, Model, whole_number
+from xgbctl.job.api_struct import ApiStruct, Identity, whole_number
 from xgbctl.job.spec import Quantities, RestartPolicy
 
 # These never exit by themselves, so a pod that has one stays Running after its work is done.
@@ -14,19 +14,19 @@ MESH_PROXIES = frozenset(
 )
 
 
-class Owner(Model):
+class Owner(ApiStruct):
     kind: str = ""
     name: str = ""
     uid: str = ""
     controller: bool = False
 
 
-class Labels(Model):
+class Labels(ApiStruct):
     job: str = msgspec.field(default="", name=names.JOB_LABEL)
     operator: str = msgspec.field(default="", name=names.OPERATOR_LABEL)
 
 
-class Annotations(Model):
+class Annotations(ApiStruct):
     attempt: str = msgspec.field(default="", name=names.ATTEMPT_ANNOTATION)
     incarnation: str = msgspec.field(default="", name=names.INCARNATION_ANNOTATION)
 
@@ -40,7 +40,7 @@ class ChildMetadata(Identity):
     deletion_grace_period_seconds: int | None = None
 
 
-class Child(Model):
+class Child(ApiStruct):
     metadata: ChildMetadata
 
     @property
@@ -56,7 +56,7 @@ class Child(Model):
         return next((owner.uid for owner in self.metadata.owner_references if owner.controller), "")
 
 
-class ServiceSpec(Model):
+class ServiceSpec(ApiStruct):
     cluster_ip: str = msgspec.field(default="", name="clusterIP")
 
 
@@ -69,36 +69,36 @@ class Service(Child):
         return "" if self.spec.cluster_ip == "None" else self.spec.cluster_ip
 
 
-class ChildCondition(Model):
+class ChildCondition(ApiStruct):
     type: str = ""
     status: str = ""
     reason: str = ""
     message: str = ""
 
 
-class Waiting(Model):
+class Waiting(ApiStruct):
     reason: str = ""
     message: str = ""
 
 
-class Running(Model):
+class Running(ApiStruct):
     started_at: datetime | None = None
 
 
-class Terminated(Model):
+class Terminated(ApiStruct):
     exit_code: int = 0
     reason: str = ""
     message: str = ""
     finished_at: datetime | None = None
 
 
-class ContainerState(Model):
+class ContainerState(ApiStruct):
     waiting: Waiting | None = None
     running: Running | None = None
     terminated: Terminated | None = None
 
 
-class ContainerStatus(Model):
+class ContainerStatus(ApiStruct):
     name: str = ""
     restart_count: int = 0
     state: ContainerState = msgspec.field(default_factory=ContainerState)
@@ -113,7 +113,7 @@ class ContainerStatus(Model):
         return self.state.terminated or self.last_state.terminated
 
 
-class PodStatus(Model):
+class PodStatus(ApiStruct):
     phase: str = "Pending"
     pod_ip: str = msgspec.field(default="", name="podIP")
     reason: str = ""
@@ -123,7 +123,7 @@ class PodStatus(Model):
     container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class PodPlacement(Model):
+class PodPlacement(ApiStruct):
     node_name: str = ""
     restart_policy: str = RestartPolicy.ALWAYS
     active_deadline_seconds: int | None = None
@@ -184,7 +184,7 @@ class Pod(Child):
         return self.status.phase == "Failed" or bool(final and main and main.exit_code)
 
 
-class PodGroupSpec(Model):
+class PodGroupSpec(ApiStruct):
     min_member: int = 0
     min_resources: Quantities = {}
     queue: str = ""
@@ -192,7 +192,7 @@ class PodGroupSpec(Model):
     schedule_timeout_seconds: int | None = None
 
 
-class PodGroupStatus(Model):
+class PodGroupStatus(ApiStruct):
     phase: str = ""
     conditions: tuple[ChildCondition, ...] = ()
 

@@ -61,7 +61,7 @@ class Delete:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class PlannedEvent:
     type: Literal["Normal", "Warning"]
     reason: str
     message: str
@@ -93,7 +93,7 @@ class Plan:
     deletes: list[Delete] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     creates: list[Create] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    events: list[PlannedEvent] = field(default_factory=list)
     transitions: list[Transition] = field(default_factory=list)
     # Pod addresses. The first that gives a report speaks for the job.
     ranks_to_ask: tuple[str, ...] = ()

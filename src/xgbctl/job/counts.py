@@ -12,7 +12,7 @@ def update(draft: Draft, workers: int) -> None:
     if attempt := draft.live_attempt:
         for rank in attempt.finished_ranks:
             counts.setdefault(Role.WORKER if rank else Role.MASTER, ReplicaStatus()).succeeded += 1
-        pods = [pod for _, pod in draft.members(attempt) if pod]
+        pods = [pod for _, pod in draft.unfinished_ranks(attempt) if pod]
     else:
         pods = list(draft.pods.values())
     for pod in pods:

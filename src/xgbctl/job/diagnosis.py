@@ -2,7 +2,7 @@
 
 import msgspec
 
-from xgbctl.job import failures, suspension
+from xgbctl.job import pod_failures, suspension
 from xgbctl.job.children import MESH_PROXIES, Pod
 from xgbctl.job.draft import Draft
 from xgbctl.job.ranks import Rank
@@ -26,7 +26,9 @@ def report(draft: Draft, obstacle: Cause | None) -> None:
 
 
 def stuck_in_attempt(draft: Draft, attempt: Attempt) -> Cause | None:
-    pods = [(rank, pod) for rank, pod in draft.members(attempt) if pod and not pod.deleting]
+    pods = [
+        (rank, pod) for rank, pod in draft.unfinished_ranks(attempt) if pod and not pod.deleting
+    ]
     for _, pod in pods:
         if cause := _unschedulable(pod) or _cannot_start(pod) or _node_silent(pod):
             return cause
@@ -55,11 +57,11 @@ def revise_culprit(draft: Draft, attempt: Attempt) -> None:
     blamed = draft.status.cause
     if blamed is None or blamed.time is None or blamed.reason == "OOMKilled":
         return
-    for rank, pod in draft.members(attempt):
+    for rank, pod in draft.unfinished_ranks(attempt):
         if pod and pod.main and (ended := pod.main.state.terminated) and ended.finished_at:
             lead = (blamed.time - ended.finished_at).total_seconds()
-            if ended.reason == "OOMKilled" and lead >= -failures.ECHO_SECONDS:
-                cause = failures.of_container(rank, pod.main).cause
+            if ended.reason == "OOMKilled" and lead >= -pod_failures.ECHO_SECONDS:
+                cause = pod_failures.of_container(rank, pod.main).cause
                 *earlier, last = draft.status.history
                 draft.status.history = [*earlier, msgspec.structs.replace(last, cause=cause)]
                 draft.status.cause = cause
@@ -109,12 +111,12 @@ def _node_silent(pod: Pod) -> Cause | None:
 
 def _crashing(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:
     found = [
-        failures.of_container(rank, container)
+        pod_failures.of_container(rank, container)
         for rank, pod in pods
         for container in (*pod.status.init_container_statuses, *pod.status.container_statuses)
-        if failures.restarts(pod, container) > container.restart_count
+        if pod_failures.restarts(pod, container) > container.restart_count
     ]
-    return failures.first(found, draft.now).cause if found else None
+    return pod_failures.first(found, draft.now).cause if found else None
 
 
 def _slow_to_start(draft: Draft, pods: list[tuple[Rank, Pod]]) -> Cause | None:

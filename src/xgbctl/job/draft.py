@@ -8,14 +8,14 @@ from typing import NamedTuple
 import msgspec
 
 from xgbctl.job.children import Child, Pod
-from xgbctl.job.contract import Delete, Event, Observed, Plan
+from xgbctl.job.contract import Delete, Observed, Plan, PlannedEvent
 from xgbctl.job.names import Kind
 from xgbctl.job.ranks import Rank, ranks
-from xgbctl.job.spec import Job, RunPolicy
+from xgbctl.job.spec import RunPolicy, XGBoostJob
 from xgbctl.job.status import Attempt, Status
 
 
-class Member(NamedTuple):
+class UnfinishedRank(NamedTuple):
     """A rank that has yet to finish in the current attempt, and its pod."""
 
     rank: Rank
@@ -23,7 +23,9 @@ class Member(NamedTuple):
 
 
 class Draft:
-    def __init__(self, job: Job, policy: RunPolicy, observed: Observed, now: datetime) -> None:
+    def __init__(
+        self, job: XGBoostJob, policy: RunPolicy, observed: Observed, now: datetime
+    ) -> None:
         self.job = job
         self.name = job.metadata.name
         self.policy = policy
@@ -47,11 +49,11 @@ class Draft:
         attempt = self.status.attempt
         return attempt if attempt and attempt.end_time is None else None
 
-    def members(self, attempt: Attempt) -> list[Member]:
+    def unfinished_ranks(self, attempt: Attempt) -> list[UnfinishedRank]:
         finished = set(attempt.finished_ranks)
         pods = {name: pod for name, pod in self.pods.items() if belongs(pod, attempt)}
         return [
-            Member(rank, pods.get(rank.name))
+            UnfinishedRank(rank, pods.get(rank.name))
             for rank in ranks(self.name, attempt.workers)
             if rank.number not in finished
         ]
@@ -66,7 +68,7 @@ class Draft:
         return child.deleting or (type(child), child.name) in self._deleted
 
     def warn(self, reason: str, message: str) -> None:
-        self.plan.events.append(Event("Warning", reason, message))
+        self.plan.events.append(PlannedEvent("Warning", reason, message))
 
     def has_elapsed(self, seconds: float, since: datetime) -> bool:
         """Whether that time has come. If not, the job is woken when it does."""

@@ -4,23 +4,23 @@ Kubernetes keeps such a pod for five minutes, and then for ever as Terminating, 
 be running. Ranks are fenced by incarnation, so here it is safe to remove the pod by force.
 """
 
-from xgbctl.job import failures
+from xgbctl.job import pod_failures
 from xgbctl.job.children import Pod
 from xgbctl.job.contract import Delete
 from xgbctl.job.draft import Draft
-from xgbctl.job.failures import Failure, Manner
 from xgbctl.job.names import Kind
+from xgbctl.job.pod_failures import Manner, PodFailure
 from xgbctl.job.ranks import Rank, ranks
 
 # Every pod is unready for its first few seconds, which is no reason to ask about its node.
 _STARTING_SECONDS = 10
 
 
-def failure(draft: Draft, rank: Rank, pod: Pod) -> Failure | None:
+def failure(draft: Draft, rank: Rank, pod: Pod) -> PodFailure | None:
     if not _is_stranded(draft, pod):
         return None
     what = f"was on node {pod.spec.node_name}, which is not ready or is gone"
-    return failures.described(rank, Manner.DISRUPTED, "NodeLost", what)
+    return pod_failures.described(rank, Manner.DISRUPTED, "NodeLost", what)
 
 
 def attend(draft: Draft) -> None:

@@ -27,13 +27,13 @@ from xgbctl.job.contract import Observed, Plan, Transition
 from xgbctl.job.draft import Draft
 from xgbctl.job.gang import GangScheduler
 from xgbctl.job.names import Kind
-from xgbctl.job.spec import Job, Spec, read_run_policy
+from xgbctl.job.spec import Spec, XGBoostJob, read_run_policy
 from xgbctl.job.status import Attempt, Cause
 from xgbctl.job.validation import InvalidJobError, runnable_spec
 
 
 def plan(
-    job: Job, observed: Observed, now: datetime, scheduler: GangScheduler | None = None
+    job: XGBoostJob, observed: Observed, now: datetime, scheduler: GangScheduler | None = None
 ) -> Plan:
     policy = read_run_policy(job)
     if policy.managed_by not in ("", names.MANAGED_BY_OPERATOR):
@@ -101,7 +101,7 @@ def _enforce_policies(draft: Draft, spec: Spec) -> None:
 
 def _is_wrapping_up(draft: Draft, attempt: Attempt) -> bool:
     """Only the master's sidecars are left, and its success outweighs any worker's failure."""
-    master = draft.members(attempt)[0].pod
+    master = draft.unfinished_ranks(attempt)[0].pod
     return master is not None and master.work_done and not master.stopped
 
 

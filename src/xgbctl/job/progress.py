@@ -16,7 +16,7 @@ def follow(draft: Draft, attempt: Attempt) -> None:
     """The master is asked first. If it does not answer, a worker can tell that it is missed."""
     running = [
         pod.status.pod_ip
-        for _, pod in draft.members(attempt)
+        for _, pod in draft.unfinished_ranks(attempt)
         if pod and pod.status.phase == "Running" and pod.status.pod_ip and not pod.deleting
     ]
     draft.plan.ranks_to_ask = tuple(running[:2])
@@ -58,7 +58,7 @@ def obstacle(draft: Draft, attempt: Attempt) -> Cause | None:
     long_missed = (
         {m.rank for m in report.missing if m.seconds >= _LONG_WAIT_SECONDS} if report else ()
     )
-    for rank, _ in draft.members(attempt):
+    for rank, _ in draft.unfinished_ranks(attempt):
         if rank.number in long_missed and rank.name not in attempt.replacing:
             message = f"The group is waiting for pod {rank.name} (rank {rank.number}) to join."
             return Cause("WaitingForRank", message, rank.name)

@@ -25,7 +25,7 @@ def provide(
 
     podless = [
         rank
-        for rank, _ in draft.members(attempt)
+        for rank, _ in draft.unfinished_ranks(attempt)
         if rank.name not in draft.pods and (not attempt.running or rank.name in attempt.replacing)
     ]
     serviceless = [rank for rank in served if rank.name not in draft.services]

@@ -8,7 +8,7 @@ import zlib
 
 from xgbctl.job import attempts, conditions
 from xgbctl.job.draft import Draft
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.job.status import Attempt, Cause
 
 REASON = "ExceededQuota"
@@ -17,7 +17,7 @@ MAX_RETRY_SECONDS = 8
 _HOLD_SECONDS = 5
 
 
-def is_waiting(job: Job) -> bool:
+def is_waiting(job: XGBoostJob) -> bool:
     cause = job.status.cause
     return cause is not None and cause.reason == REASON and not conditions.outcome(job.status)
 

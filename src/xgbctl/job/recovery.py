@@ -6,11 +6,11 @@ incarnation than any pod before it, which is how the ranks shut out one that com
 
 from datetime import datetime
 
-from xgbctl.job import attempts, failures, names, nodes, restart_policy
+from xgbctl.job import attempts, names, nodes, pod_failures, restart_policy
+from xgbctl.job.api_struct import whole_number
 from xgbctl.job.children import Pod
-from xgbctl.job.draft import Draft, Member
-from xgbctl.job.failures import Failure, Manner
-from xgbctl.job.model import whole_number
+from xgbctl.job.draft import Draft, UnfinishedRank
+from xgbctl.job.pod_failures import Manner, PodFailure
 from xgbctl.job.ranks import Rank, ranks
 from xgbctl.job.spec import Spec
 from xgbctl.job.status import Attempt
@@ -23,10 +23,10 @@ _LEFT_EARLY_SECONDS = 10
 
 
 def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
-    members = draft.members(attempt)
-    arrived = {rank.name for rank, pod in members if pod and pod.status.phase != "Pending"}
+    unfinished = draft.unfinished_ranks(attempt)
+    arrived = {rank.name for rank, pod in unfinished if pod and pod.status.phase != "Pending"}
     attempt.replacing = {n: i for n, i in attempt.replacing.items() if n not in arrived}
-    found = _without_unborn(draft, attempt, _failures(draft, attempt, members))
+    found = _without_unborn(draft, attempt, _failures(draft, attempt, unfinished))
     if attempt.finished_ranks:
         # Training is over, and a new worker would find no group to join.
         found = [f for f in found if f.rank.number == 0 or _is_final(spec, f)]
@@ -37,8 +37,8 @@ def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
     draft.plan.needs_fresh_pods = True  # A pod that was already replaced must not count again.
     final = [failure for failure in found if _is_final(spec, failure)]
     counted = [failure for failure in found if failure.manner is not Manner.DISRUPTED]
-    first = failures.first(final or counted or found, draft.now)
-    culprit = failures.as_blamed(first, ranks(draft.name, attempt.workers))
+    first = pod_failures.first(final or counted or found, draft.now)
+    culprit = pod_failures.as_blamed(first, ranks(draft.name, attempt.workers))
     if final:
         restart_policy.give_up(draft, spec, culprit, found)
     elif attempt.finished_ranks or any(failure.lost_a_peer for failure in found):
@@ -47,27 +47,27 @@ def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
         restart_policy.retry(draft, attempt, culprit, found, only=[f.rank for f in found])
 
 
-def _is_final(spec: Spec, failure: Failure) -> bool:
+def _is_final(spec: Spec, failure: PodFailure) -> bool:
     return failure.ending.permanent or restart_policy.is_final(spec, failure)
 
 
-def _failures(draft: Draft, attempt: Attempt, members: list[Member]) -> list[Failure]:
+def _failures(draft: Draft, attempt: Attempt, unfinished: list[UnfinishedRank]) -> list[PodFailure]:
     report = draft.observed.report
     missed = {missing.rank: missing for missing in report.missing} if report else {}
-    found: list[Failure | None] = []
-    for rank, pod in members:
+    found: list[PodFailure | None] = []
+    for rank, pod in unfinished:
         if pod:
             found.append(
-                failures.of_pod(rank, pod)
+                pod_failures.of_pod(rank, pod)
                 or nodes.failure(draft, rank, pod)
                 or _unresponsive(draft, rank, pod, missed.get(rank.number))
             )
         elif attempt.running and rank.name not in attempt.replacing:
-            found.append(failures.missing(rank))
+            found.append(pod_failures.missing(rank))
     return list(filter(None, found))
 
 
-def _without_unborn(draft: Draft, attempt: Attempt, found: list[Failure]) -> list[Failure]:
+def _without_unborn(draft: Draft, attempt: Attempt, found: list[PodFailure]) -> list[PodFailure]:
     """A pod that is taken away before the group has run with it is made again, and no more."""
     unborn = [
         failure
@@ -79,24 +79,24 @@ def _without_unborn(draft: Draft, attempt: Attempt, found: list[Failure]) -> lis
     return [failure for failure in found if failure not in unborn]
 
 
-def _unresponsive(draft: Draft, rank: Rank, pod: Pod, missed: Missing | None) -> Failure | None:
+def _unresponsive(draft: Draft, rank: Rank, pod: Pod, missed: Missing | None) -> PodFailure | None:
     started = _started(pod)
     if missed is None or started is None:
         return None
     if missed.frozen == pod.incarnation:
-        return failures.described(rank, Manner.CRASHED, "RankFrozen", "has stopped responding")
+        return pod_failures.described(rank, Manner.CRASHED, "RankFrozen", "has stopped responding")
     limit = _startup_seconds(draft)
     if missed.seconds >= limit and draft.has_elapsed(limit, started):
         what = f"has run for {limit} s without joining the group"
-        return failures.described(rank, Manner.CRASHED, "RankNeverJoined", what)
+        return pod_failures.described(rank, Manner.CRASHED, "RankNeverJoined", what)
     return None
 
 
-def _left_early(draft: Draft, attempt: Attempt) -> list[Failure]:
+def _left_early(draft: Draft, attempt: Attempt) -> list[PodFailure]:
     report, everyone = draft.observed.report, ranks(draft.name, attempt.workers)
     what = "finished while the group still needed it"
     return [
-        failures.described(everyone[missing.rank], Manner.CRASHED, "RankLeft", what)
+        pod_failures.described(everyone[missing.rank], Manner.CRASHED, "RankLeft", what)
         for missing in (report.missing if report else ())
         if missing.rank in attempt.finished_ranks and missing.seconds >= _LEFT_EARLY_SECONDS
     ]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from xgbctl.job import attempts, conditions, failures
+from xgbctl.job import attempts, conditions, pod_failures
 from xgbctl.job.children import ContainerStatus, Pod
-from xgbctl.job.draft import Draft, Member
-from xgbctl.job.failures import Failure, Manner
+from xgbctl.job.draft import Draft, UnfinishedRank
+from xgbctl.job.pod_failures import Manner, PodFailure
 from xgbctl.job.ranks import Rank, ranks
 from xgbctl.job.spec import RestartPolicy, Spec
 from xgbctl.job.status import Attempt
@@ -17,22 +17,22 @@ MAX_DELAY_SECONDS = 300
 
 
 def enforce(draft: Draft, spec: Spec, attempt: Attempt) -> None:
-    members = draft.members(attempt)
-    if found := _failures(attempt, members):
+    unfinished = draft.unfinished_ranks(attempt)
+    if found := _failures(attempt, unfinished):
         _judge(draft, spec, attempt, found)
         return
     attempt.failure_seen_time = None
     if not attempt.settled:
-        _follow_startup(draft, attempt, members)
+        _follow_startup(draft, attempt, unfinished)
 
 
-def is_final(spec: Spec, failure: Failure) -> bool:
+def is_final(spec: Spec, failure: PodFailure) -> bool:
     policy = _policy(spec, failure)
     by_exit_code = policy == RestartPolicy.EXIT_CODE and failure.manner is Manner.EXITED
     return policy == RestartPolicy.NEVER or by_exit_code
 
 
-def give_up(draft: Draft, spec: Spec, culprit: Failure, found: list[Failure]) -> None:
+def give_up(draft: Draft, spec: Spec, culprit: PodFailure, found: list[PodFailure]) -> None:
     message = conditions.sentence(draft, f"is failed because {_because(culprit, found)}")
     expected = _policy(spec, culprit) == RestartPolicy.NEVER
     attempts.fail(draft, culprit.cause, message, "Normal" if expected else "Warning")
@@ -41,8 +41,8 @@ def give_up(draft: Draft, spec: Spec, culprit: Failure, found: list[Failure]) ->
 def retry(
     draft: Draft,
     attempt: Attempt,
-    culprit: Failure,
-    found: list[Failure],
+    culprit: PodFailure,
+    found: list[PodFailure],
     only: Sequence[Rank] = (),
 ) -> None:
     """A disruption is retried at once and for free. Anything else needs a retry to be left."""
@@ -57,29 +57,29 @@ def retry_delay(retry: int) -> float:
     return 0 if retry <= 1 else min(1 << min(retry - 2, 16), MAX_DELAY_SECONDS)
 
 
-def _failures(attempt: Attempt, members: list[Member]) -> list[Failure]:
+def _failures(attempt: Attempt, unfinished: list[UnfinishedRank]) -> list[PodFailure]:
     found = []
-    for rank, pod in members:
+    for rank, pod in unfinished:
         if pod is None:
             if attempt.running:
-                found.append(failures.missing(rank))
-        elif failure := failures.of_pod(rank, pod):
+                found.append(pod_failures.missing(rank))
+        elif failure := pod_failures.of_pod(rank, pod):
             found.append(failure)
         elif attempt.settled and pod.main:
             during_startup = attempt.startup_restarts.get(str(rank.number), 0)
-            if failures.restarts(pod, pod.main) > during_startup:
-                found.append(failures.of_container(rank, pod.main))
+            if pod_failures.restarts(pod, pod.main) > during_startup:
+                found.append(pod_failures.of_container(rank, pod.main))
     # Until the group has run, a deleted pod is simply made again, unless it took others along.
-    deleted = {rank for rank, pod in members if pod and pod.deleting}
+    deleted = {rank for rank, pod in unfinished if pod and pod.deleting}
     if not attempt.running and all(failure.rank in deleted for failure in found):
         return []
     return found
 
 
-def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> None:
+def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[PodFailure]) -> None:
     suspicion = draft.status.cause if attempt.failure_seen_time else None
-    first = failures.first(found, draft.now, suspicion.pod if suspicion else "")
-    culprit = failures.as_blamed(first, ranks(draft.name, attempt.workers))
+    first = pod_failures.first(found, draft.now, suspicion.pod if suspicion else "")
+    culprit = pod_failures.as_blamed(first, ranks(draft.name, attempt.workers))
     draft.plan.needs_fresh_pods = True  # A pod that we have yet to see is not lost.
     final = is_final(spec, culprit)
     if (final or culprit.lost_a_peer) and _may_be_an_echo(draft, spec, attempt, culprit):
@@ -90,26 +90,26 @@ def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[Failure]) -> 
         retry(draft, attempt, culprit, found)
 
 
-def _policy(spec: Spec, failure: Failure) -> str:
+def _policy(spec: Spec, failure: PodFailure) -> str:
     return spec.xgb_replica_specs[failure.rank.role].restart_policy
 
 
-def _because(culprit: Failure, found: list[Failure]) -> str:
+def _because(culprit: PodFailure, found: list[PodFailure]) -> str:
     role = culprit.rank.role
     return f"{max(1, sum(failure.rank.role is role for failure in found))} {role} replica(s) failed"
 
 
-def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: Failure) -> bool:
+def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: PodFailure) -> bool:
     """Whether to wait: a failure that we would retry may be the cause, and not reported yet."""
     policies = {replica.restart_policy for replica in spec.xgb_replica_specs.values()}
     certain = culprit.from_outside or culprit.ending.permanent or attempt.workers == 0
     if certain or policies == {RestartPolicy.NEVER}:
         return False
     attempt.failure_seen_time = attempt.failure_seen_time or draft.now
-    return not draft.has_elapsed(failures.ECHO_SECONDS, attempt.failure_seen_time)
+    return not draft.has_elapsed(pod_failures.ECHO_SECONDS, attempt.failure_seen_time)
 
 
-def _spend_retries(draft: Draft, count: int, culprit: Failure) -> bool:
+def _spend_retries(draft: Draft, count: int, culprit: PodFailure) -> bool:
     """Fails the job, and returns False, if `backoffLimit` does not allow that many more."""
     limit = draft.policy.backoff_limit
     if limit is not None and draft.status.retries + count > limit:
@@ -120,24 +120,24 @@ def _spend_retries(draft: Draft, count: int, culprit: Failure) -> bool:
     return True
 
 
-def _follow_startup(draft: Draft, attempt: Attempt, members: list[Member]) -> None:
+def _follow_startup(draft: Draft, attempt: Attempt, unfinished: list[UnfinishedRank]) -> None:
     """Count the kubelet's restarts. One crash fells every rank, so the worst one sets the count."""
-    pods = [(rank, pod) for rank, pod in members if pod and not pod.deleting]
+    pods = [(rank, pod) for rank, pod in unfinished if pod and not pod.deleting]
     if all(pod.spec.restart_policy == RestartPolicy.NEVER for _, pod in pods):
         return
     for rank, pod in pods:
         for container in _own_containers(pod):
-            count = failures.restarts(pod, container)
+            count = pod_failures.restarts(pod, container)
             excess = count - max(attempt.startup_restarts.values(), default=0) if count else 0
             if excess > 0:
-                if not _spend_retries(draft, excess, failures.of_container(rank, container)):
+                if not _spend_retries(draft, excess, pod_failures.of_container(rank, container)):
                     return
                 draft.status.restarts = (draft.status.restarts or 0) + excess
             if count > attempt.startup_restarts.get(str(rank.number), 0):
                 attempt.startup_restarts = {**attempt.startup_restarts, str(rank.number): count}
     running = [pod.main.state.running for _, pod in pods if pod.main]
     starts = [state.started_at for state in running if state and state.started_at]
-    if len(starts) == len(members):
+    if len(starts) == len(unfinished):
         attempt.settled = draft.has_elapsed(STARTUP_SECONDS, max(starts))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from xgbctl.job import names
-from xgbctl.job.model import Identity, Model
+from xgbctl.job.api_struct import ApiStruct, Identity
 from xgbctl.job.names import Role
 from xgbctl.job.status import Status
 
@@ -34,7 +34,7 @@ class JobMetadata(Identity):
     deletion_timestamp: datetime | None = None
 
 
-class Job(Model):
+class XGBoostJob(ApiStruct):
     metadata: JobMetadata
     # Left as JSON: that is compact, and a malformed spec then spoils only its own job's pass.
     spec: msgspec.Raw = msgspec.Raw(b"{}")
@@ -45,7 +45,7 @@ class Job(Model):
         self.metadata.annotations.pop(names.LAST_APPLIED_ANNOTATION, None)
 
 
-class SchedulingPolicy(Model):
+class SchedulingPolicy(ApiStruct):
     min_available: int | None = None
     min_resources: Quantities | None = None
     queue: str = ""
@@ -53,7 +53,7 @@ class SchedulingPolicy(Model):
     schedule_timeout_seconds: int | None = None
 
 
-class RunPolicy(Model):
+class RunPolicy(ApiStruct):
     clean_pod_policy: str = ""
     ttl_seconds_after_finished: int | None = None
     active_deadline_seconds: int | None = None
@@ -63,18 +63,18 @@ class RunPolicy(Model):
     scheduling_policy: SchedulingPolicy = msgspec.field(default_factory=SchedulingPolicy)
 
 
-class Port(Model):
+class Port(ApiStruct):
     container_port: int
     name: str = ""
     protocol: str = "TCP"
 
 
-class Resources(Model):
+class Resources(ApiStruct):
     requests: Quantities = {}
     limits: Quantities = {}
 
 
-class Container(Model):
+class Container(ApiStruct):
     name: str = ""
     image: str = ""
     ports: list[Port] = []
@@ -83,7 +83,7 @@ class Container(Model):
     restart_policy: str = ""
 
 
-class PodSpec(Model):
+class PodSpec(ApiStruct):
     """The parts of a pod template that we read. Pods are made from the untouched JSON."""
 
     containers: list[Container] = []
@@ -95,18 +95,18 @@ class PodSpec(Model):
     priority_class_name: str = ""
 
 
-class TemplateMetadata(Model):
+class TemplateMetadata(ApiStruct):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: list[str] = []
 
 
-class Template(Model):
+class Template(ApiStruct):
     metadata: TemplateMetadata = msgspec.field(default_factory=TemplateMetadata)
     spec: Json = {}
 
 
-class ReplicaSpec(Model):
+class ReplicaSpec(ApiStruct):
     replicas: int | None = None
     restart_policy: str = ""
     template: Template = msgspec.field(default_factory=Template)
@@ -115,7 +115,7 @@ class ReplicaSpec(Model):
         return msgspec.convert(self.template.spec, PodSpec)
 
 
-class Spec(Model):
+class Spec(ApiStruct):
     xgb_replica_specs: dict[str, ReplicaSpec] = {}
     run_policy: RunPolicy = msgspec.field(default_factory=RunPolicy)
 
@@ -130,7 +130,7 @@ class Spec(Model):
         return self.replicas(Role.WORKER)
 
 
-class _PolicyOnly(Model):
+class _PolicyOnly(ApiStruct):
     run_policy: RunPolicy = msgspec.field(default_factory=RunPolicy)
 
 
@@ -138,7 +138,7 @@ _SPEC = msgspec.json.Decoder(Spec)
 _POLICY_ONLY = msgspec.json.Decoder(_PolicyOnly)
 
 
-def read_run_policy(job: Job) -> RunPolicy:
+def read_run_policy(job: XGBoostJob) -> RunPolicy:
     """The run policy alone, which holds even for a job whose replicas are malformed."""
     try:
         policy = _POLICY_ONLY.decode(job.spec).run_policy
@@ -151,7 +151,7 @@ def read_run_policy(job: Job) -> RunPolicy:
     return policy
 
 
-def read_spec(job: Job) -> Spec:
+def read_spec(job: XGBoostJob) -> Spec:
     """The spec with its replicas defaulted. Raises `msgspec.ValidationError` on a wrong type."""
     spec = _SPEC.decode(job.spec)
     for key in list(spec.xgb_replica_specs):

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from xgbctl.job.model import Model
+from xgbctl.job.api_struct import ApiStruct
 
 
-class Condition(Model):
+class Condition(ApiStruct):
     type: str
     status: str
     reason: str = ""
@@ -14,13 +14,13 @@ class Condition(Model):
     last_transition_time: datetime | None = None
 
 
-class ReplicaStatus(Model):
+class ReplicaStatus(ApiStruct):
     active: int = 0
     succeeded: int = 0
     failed: int = 0
 
 
-class Cause(Model):
+class Cause(ApiStruct):
     """Why a job waits, restarted or failed. `rank` is set only for the failure of a pod."""
 
     reason: str
@@ -31,7 +31,7 @@ class Cause(Model):
     time: datetime | None = None
 
 
-class Attempt(Model):
+class Attempt(ApiStruct):
     """One generation of pods. It ends in the status first; only then are its pods deleted."""
 
     number: int
@@ -57,14 +57,14 @@ class Attempt(Model):
     replacing: dict[str, int] = {}
 
 
-class PastAttempt(Model):
+class PastAttempt(ApiStruct):
     number: int
     start_time: datetime
     end_time: datetime
     cause: Cause
 
 
-class ProgressStatus(Model):
+class ProgressStatus(ApiStruct):
     phase: str = ""
     round: int | None = None
     rounds: int | None = None
@@ -80,7 +80,7 @@ class ProgressStatus(Model):
     update_time: datetime | None = None
 
 
-class Status(Model):
+class Status(ApiStruct):
     conditions: list[Condition] = []
     replica_statuses: dict[str, ReplicaStatus] = {}
     start_time: datetime | None = None

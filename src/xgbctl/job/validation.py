@@ -13,7 +13,7 @@ import msgspec
 
 from xgbctl.job import names, quantities
 from xgbctl.job.names import Role
-from xgbctl.job.spec import Container, Job, ReplicaSpec, RestartPolicy, Spec, read_spec
+from xgbctl.job.spec import Container, ReplicaSpec, RestartPolicy, Spec, XGBoostJob, read_spec
 
 # Each pod gets every worker's name in one variable, and Linux caps a variable at 128 KiB.
 MAX_WORKERS = 1024
@@ -123,7 +123,7 @@ def size_problems(size: int, spec: Spec) -> list[Problem]:
     return [Problem("spec", message)] if size > limit else []
 
 
-def runnable_spec(job: Job) -> Spec:
+def runnable_spec(job: XGBoostJob) -> Spec:
     """The defaulted spec of a stored job, which may never have met our schema."""
     try:
         spec = read_spec(job)

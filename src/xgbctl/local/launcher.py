@@ -25,11 +25,11 @@ from xgbctl.job.conditions import State
 from xgbctl.job.contract import Create, Observed, Plan
 from xgbctl.job.names import Kind
 from xgbctl.job.plan import plan
-from xgbctl.job.spec import Job, Json, read_run_policy, read_spec
+from xgbctl.job.spec import Json, XGBoostJob, read_run_policy, read_spec
 from xgbctl.local.forked import Function
 from xgbctl.local.network import Ports, ask
 from xgbctl.local.process import PodProcess
-from xgbctl.local.program import LOOPBACK, not_honoured, program_of
+from xgbctl.local.process_spec import LOOPBACK, not_honoured, process_spec_of
 from xgbctl.local.waiting import Waiter
 from xgbctl.protocol.reports import Report
 
@@ -73,7 +73,7 @@ def run_ranks(name: str, function: Function, count: int, recovers: bool) -> Outc
     return _launch(_job_from({"metadata": metadata, "spec": spec}), lambda _: None, function)
 
 
-def _job_from(manifest: Json) -> Job:
+def _job_from(manifest: Json) -> XGBoostJob:
     given = manifest["metadata"]
     name = given.get("name") or f"{given['generateName']}local"
     metadata = {
@@ -84,7 +84,7 @@ def _job_from(manifest: Json) -> Job:
     }
     # An exported job has a status, which is not this run's.
     return msgspec.json.decode(
-        msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=Job
+        msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=XGBoostJob
     )
 
 
@@ -92,7 +92,9 @@ def _tell(message: str) -> None:
     print(f"xgbctl: {message}", file=sys.stderr, flush=True)
 
 
-def _launch(job: Job, tell: Callable[[str], None], function: Function | None = None) -> Outcome:
+def _launch(
+    job: XGBoostJob, tell: Callable[[str], None], function: Function | None = None
+) -> Outcome:
     with (
         tempfile.TemporaryDirectory(prefix="xgbctl-") as folder,
         Waiter() as waiter,
@@ -104,7 +106,7 @@ def _launch(job: Job, tell: Callable[[str], None], function: Function | None = N
 class _Launcher:
     def __init__(
         self,
-        job: Job,
+        job: XGBoostJob,
         folder: Path,
         waiter: Waiter,
         tell: Callable[[str], None],
@@ -191,8 +193,8 @@ class _Launcher:
         assert self._job.status.attempt
         # The job's own port may be another job's here, and XGBoost's tracker cannot reuse one.
         port = self._ports[self._job.status.attempt.number]
-        program = program_of(create.body, port, progress_port=self._ports[create.name])
-        process = PodProcess(create.body, program, next(self._message_paths), self._function)
+        spec = process_spec_of(create.body, port, progress_port=self._ports[create.name])
+        process = PodProcess(create.body, spec, next(self._message_paths), self._function)
         self._processes[create.name] = process
         if process.output:
             name = create.name.removeprefix(f"{self._job.metadata.name}-")

@@ -6,7 +6,7 @@ import socket
 import sys
 from collections.abc import Hashable, Iterable
 
-from xgbctl.local.program import LOOPBACK
+from xgbctl.local.process_spec import LOOPBACK
 from xgbctl.protocol import reports
 from xgbctl.protocol.reports import Report
 

@@ -23,7 +23,7 @@ from xgbctl.job.children import (
 )
 from xgbctl.job.spec import Json, RestartPolicy
 from xgbctl.local.forked import Forked, Function
-from xgbctl.local.program import Program
+from xgbctl.local.process_spec import ProcessSpec
 from xgbctl.protocol import termination
 from xgbctl.protocol.reports import read_ending
 from xgbctl.runtime.process.forking import die_with_parent
@@ -33,26 +33,24 @@ _COMMAND_NOT_FOUND = 127
 
 class PodProcess:
     def __init__(
-        self, manifest: Json, program: Program, message_path: Path, function: Function | None
+        self, manifest: Json, spec: ProcessSpec, message_path: Path, function: Function | None
     ) -> None:
         """With a `function`, that runs in place of the command, and writes to our own output."""
         self.pod = msgspec.convert(manifest, Pod)
         self.pod.metadata.uid = message_path.name
         # Nothing is restarted in place. To a group, one rank's restart means all of theirs anyway.
         self.pod.spec = PodPlacement("localhost", RestartPolicy.NEVER)
-        self.grace_seconds = program.grace_seconds
+        self.grace_seconds = spec.grace_seconds
         self._message_path = message_path
-        self._address = program.progress_address
+        self._address = spec.progress_address
         self._signal_times: dict[signal.Signals, float] = {}
         self._process: subprocess.Popen[bytes] | Forked | None = None
         message_path.touch()
-        environment = program.environment | {termination.LOCAL_MESSAGE_PATH: str(message_path)}
+        environment = spec.environment | {termination.LOCAL_MESSAGE_PATH: str(message_path)}
         try:
-            self._process = (
-                Forked(function, environment) if function else _popen(program, environment)
-            )
+            self._process = Forked(function, environment) if function else _popen(spec, environment)
         except (OSError, ValueError) as error:
-            self._ended(_COMMAND_NOT_FOUND, f"cannot run {program.arguments[0]!r}: {error}")
+            self._ended(_COMMAND_NOT_FOUND, f"cannot run {spec.arguments[0]!r}: {error}")
         else:
             self._report("Running", ContainerState(running=Running(datetime.now(UTC))))
         self.output = self._process.stdout if self._process else None
@@ -113,11 +111,11 @@ class PodProcess:
         self.pod.status = PodStatus(phase, container_statuses=(container,), pod_ip=self._address)
 
 
-def _popen(program: Program, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+def _popen(spec: ProcessSpec, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        program.arguments,
+        spec.arguments,
         env=environment,
-        cwd=program.folder,
+        cwd=spec.folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

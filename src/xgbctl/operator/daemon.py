@@ -96,5 +96,5 @@ async def _run(settings: Settings) -> None:
                 manager = Manager(
                     scope, reads, writes, recorder, workers=workers, on_pruned=crd.raise_alarm
                 )
-                metrics.CENSUS.jobs = manager.world.jobs
+                metrics.CENSUS.jobs = manager.view.jobs
                 await race(crd.until_unfit(), manager.run(lead))

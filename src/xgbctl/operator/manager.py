@@ -9,9 +9,9 @@ from xgbctl.controller.events import Recorder
 from xgbctl.controller.tasks import race
 from xgbctl.job import names
 from xgbctl.kube.client import Client
+from xgbctl.operator.cluster_view import ClusterView
 from xgbctl.operator.reconciler import Reconciler
 from xgbctl.operator.scope import Scope
-from xgbctl.operator.world import World
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -30,19 +30,19 @@ class Manager:
     ) -> None:
         self._controller = Controller(names.CONTROLLER, workers)
         self._recorder = recorder
-        self.world = World(reads, scope, self._controller.enqueue)
-        self._reconciler = Reconciler(self.world, writes, recorder, scope, on_pruned, now)
+        self.view = ClusterView(reads, scope, self._controller.enqueue)
+        self._reconciler = Reconciler(self.view, writes, recorder, scope, on_pruned, now)
 
     async def run(self, lead: Callable[[Work], Awaitable[None]]) -> None:
         """`lead` is called once the caches are full, and runs the work when it may."""
 
         async def lead_once_synced() -> None:
-            for informer in self.world.informers:
+            for informer in self.view.informers:
                 await informer.synced.wait()
             await lead(self._work)
 
-        await race(lead_once_synced(), *(informer.run() for informer in self.world.informers))
+        await race(lead_once_synced(), *(informer.run() for informer in self.view.informers))
 
     async def _work(self) -> None:
-        async with self._recorder.running(), self.world.pollers.running():
-            await self._controller.run(self._reconciler.reconcile, self.world.backlog())
+        async with self._recorder.running(), self.view.pollers.running():
+            await self._controller.run(self._reconciler.reconcile, self.view.backlog())

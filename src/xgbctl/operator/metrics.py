@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from xgbctl.job import conditions, quota
 from xgbctl.job.conditions import State
 from xgbctl.job.contract import Transition
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.job.status import Status
 
 DELETED = "deleted"
@@ -73,7 +73,7 @@ class _Census(Collector):
     """Counts the cached jobs at each scrape, so a standby gives the same figures as the leader."""
 
     def __init__(self) -> None:
-        self.jobs: Iterable[Job] = ()
+        self.jobs: Iterable[XGBoostJob] = ()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         states = collections.Counter(dict.fromkeys([*_STATES, _PENDING], 0))

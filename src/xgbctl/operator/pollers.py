@@ -15,8 +15,8 @@ import structlog
 from yarl import URL
 
 from xgbctl.controller.cache import Key
+from xgbctl.job.api_struct import ApiStruct
 from xgbctl.job.children import ChildCondition
-from xgbctl.job.model import Model
 from xgbctl.job.progress import INTERVAL_SECONDS
 from xgbctl.kube.client import Client
 from xgbctl.kube.errors import ApiError, KubeError, NotFoundError
@@ -31,11 +31,11 @@ _NODE_INTERVAL_SECONDS = 2
 _FORBIDDEN_PAUSE_SECONDS = 300
 
 
-class _NodeStatus(Model):
+class _NodeStatus(ApiStruct):
     conditions: tuple[ChildCondition, ...] = ()
 
 
-class _Node(Model):
+class _Node(ApiStruct):
     status: _NodeStatus
 
 

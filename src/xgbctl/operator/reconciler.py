@@ -13,18 +13,18 @@ from xgbctl.controller.cache import Key, key_of
 from xgbctl.controller.events import Recorder
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names, quota
+from xgbctl.job.api_struct import Identity
 from xgbctl.job.children import Child
 from xgbctl.job.contract import Create, Observed, Plan
-from xgbctl.job.model import Identity
 from xgbctl.job.plan import plan
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.kube.client import Client
 from xgbctl.kube.errors import NotFoundError
 from xgbctl.kube.listing import pages
 from xgbctl.kube.resources import PODS, Selection
 from xgbctl.operator import metrics
+from xgbctl.operator.cluster_view import ClusterView, Notes, changed, created, deleted
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
-from xgbctl.operator.world import Notes, World, changed, created, deleted
 from xgbctl.operator.writer import WINDOW, RefusedError, Writer
 
 log = structlog.get_logger()
@@ -38,14 +38,14 @@ _STALE_VIEW_RETRY_SECONDS = 1
 class Reconciler:
     def __init__(
         self,
-        world: World,
+        view: ClusterView,
         client: Client,
         recorder: Recorder,
         scope: Scope,
         on_pruned: Callable[[], None],
         now: Callable[[], datetime],
     ) -> None:
-        self._world = world
+        self._view = view
         self._client = client
         self._recorder = recorder
         self._scope = scope
@@ -55,35 +55,35 @@ class Reconciler:
         self._clock = asyncio.get_running_loop().time
 
     async def reconcile(self, key: Key) -> float | None:
-        world = self._world
-        job = world.jobs.get(key)
+        view = self._view
+        job = view.jobs.get(key)
         if job is None or job.metadata.deletion_timestamp:
-            world.pollers.follow(key)
+            view.pollers.follow(key)
             return None  # Garbage collection takes the children.
         uid = job.metadata.uid
-        if (expiry := world.expectations.unmet_for(uid)) is not None:
+        if (expiry := view.expectations.unmet_for(uid)) is not None:
             return expiry
 
-        notes = world.notes.setdefault(uid, Notes())
-        observed = world.observe(job, notes)
+        notes = view.notes.setdefault(uid, Notes())
+        observed = view.observe(job, notes)
         planned = plan(job, observed, self._now(), self._scope.scheduler)
-        world.pollers.follow(key, uid, planned.ranks_to_ask, planned.nodes_to_check)
+        view.pollers.follow(key, uid, planned.ranks_to_ask, planned.nodes_to_check)
         waits = [planned.wake_after, self._defer_counts(planned, notes)]
         waits.append(self._defer_creates(job, planned, notes))
 
         window = self._windows.setdefault(key.namespace, asyncio.Semaphore(WINDOW))
         writer = Writer(self._client, self._recorder, self._scope, job, window)
         expected = _expected_writes(job, planned)
-        world.expectations.expect(uid, expected)
+        view.expectations.expect(uid, expected)
         try:
             if await self._is_outdated(job, observed, planned):
                 return _STALE_VIEW_RETRY_SECONDS
             waits.append(await self._carry_out(job, planned, writer, notes))
         finally:
-            world.expectations.settle(uid, expected - writer.landed)
+            view.expectations.settle(uid, expected - writer.landed)
             if notes == Notes():
-                world.notes.pop(uid, None)
-        waits.append(world.expectations.unmet_for(uid))
+                view.notes.pop(uid, None)
+        waits.append(view.expectations.unmet_for(uid))
         return min((wait for wait in waits if wait is not None), default=None)
 
     def _defer_counts(self, planned: Plan, notes: Notes) -> float | None:
@@ -95,7 +95,7 @@ class Reconciler:
         notes.status_due = None
         return None
 
-    def _defer_creates(self, job: Job, planned: Plan, notes: Notes) -> float | None:
+    def _defer_creates(self, job: XGBoostJob, planned: Plan, notes: Notes) -> float | None:
         """After a refusal, wait before trying again, unless the job has been edited."""
         if not planned.creates:
             notes.clear_refusal()
@@ -105,7 +105,7 @@ class Reconciler:
             return remaining
         return None
 
-    async def _is_outdated(self, job: Job, observed: Observed, planned: Plan) -> bool:
+    async def _is_outdated(self, job: XGBoostJob, observed: Observed, planned: Plan) -> bool:
         """A cache may lag by a minute, and a new leader has no expectations to tell it so."""
         namespace, name = key_of(job)
         if planned.status is None and planned.acts:
@@ -126,7 +126,7 @@ class Reconciler:
         return live != {pod.metadata.uid for pod in observed.pods}
 
     async def _carry_out(
-        self, job: Job, planned: Plan, writer: Writer, notes: Notes
+        self, job: XGBoostJob, planned: Plan, writer: Writer, notes: Notes
     ) -> float | None:
         if planned.status is not None:
             stored = await writer.save(planned.status)
@@ -146,7 +146,7 @@ class Reconciler:
         return await self._create(job, planned.creates, writer, notes) if planned.creates else None
 
     async def _create(
-        self, job: Job, creates: list[Create], writer: Writer, notes: Notes
+        self, job: XGBoostJob, creates: list[Create], writer: Writer, notes: Notes
     ) -> float | None:
         try:
             if notes.refusal:  # One create goes ahead, to see whether the rest stand a chance.
@@ -169,7 +169,7 @@ def _metadata(encoded: bytes | msgspec.Raw) -> Identity:
     return msgspec.json.decode(encoded, type=Child).metadata
 
 
-def _expected_writes(job: Job, planned: Plan) -> set[Hashable]:
+def _expected_writes(job: XGBoostJob, planned: Plan) -> set[Hashable]:
     return {
         *([changed(job.metadata.uid)] if planned.status is not None else []),
         *(deleted(delete.uid) for delete in planned.deletes),

@@ -10,15 +10,15 @@ import structlog
 from xgbctl.controller.events import Recorder, Subject
 from xgbctl.job import names, provisioning, quota
 from xgbctl.job.children import Child
-from xgbctl.job.contract import Create, Delete, Event, Patch
+from xgbctl.job.contract import Create, Delete, Patch, PlannedEvent
 from xgbctl.job.names import Kind
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.job.status import Cause, Status
 from xgbctl.kube.client import Client
 from xgbctl.kube.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
 from xgbctl.operator import metrics
+from xgbctl.operator.cluster_view import changed, created, deleted
 from xgbctl.operator.scope import JOBS, Scope
-from xgbctl.operator.world import changed, created, deleted
 
 log = structlog.get_logger()
 
@@ -36,7 +36,12 @@ class RefusedError(Exception):
 
 class Writer:
     def __init__(
-        self, client: Client, recorder: Recorder, scope: Scope, job: Job, window: asyncio.Semaphore
+        self,
+        client: Client,
+        recorder: Recorder,
+        scope: Scope,
+        job: XGBoostJob,
+        window: asyncio.Semaphore,
     ) -> None:
         self._client = client
         self._recorder = recorder
@@ -46,7 +51,7 @@ class Writer:
         # The writes that the caches are certain to show.
         self.landed: set[Hashable] = set()
 
-    async def save(self, status: Status) -> Job | None:
+    async def save(self, status: Status) -> XGBoostJob | None:
         """Returns the job as it was stored, or None if ours was outdated."""
         job = self._job
         body = {
@@ -61,12 +66,12 @@ class Writer:
         except (ConflictError, NotFoundError):
             self.landed.add(changed(job.uid))  # Another's write, which we must see just the same.
             return None
-        stored = msgspec.json.decode(reply, type=Job)
+        stored = msgspec.json.decode(reply, type=XGBoostJob)
         if stored.metadata.resource_version != job.resource_version:
             self.landed.add(changed(job.uid))
         return stored
 
-    def announce(self, event: Event) -> None:
+    def announce(self, event: PlannedEvent) -> None:
         job = self._job
         subject = Subject(names.API_VERSION, Kind.JOB.value, job.namespace, job.name, job.uid)
         self._recorder.record(subject, event.type, event.reason, event.message)
@@ -100,11 +105,15 @@ class Writer:
         except (NotFoundError, ConflictError):
             return
         except ApiError as error:
-            self.announce(Event("Warning", f"FailedDelete{what}", f"Error deleting: {error}"))
+            self.announce(
+                PlannedEvent("Warning", f"FailedDelete{what}", f"Error deleting: {error}")
+            )
             raise
         self.landed.add(deleted(delete.uid))
         if delete.kind is Kind.JOB:
-            self.announce(Event("Normal", "SuccessfulDeleteJob", f"Deleted job: {delete.name}"))
+            self.announce(
+                PlannedEvent("Normal", "SuccessfulDeleteJob", f"Deleted job: {delete.name}")
+            )
             metrics.count(metrics.DELETED, self._job.namespace)
 
     async def patch(self, patch: Patch) -> None:
@@ -145,7 +154,9 @@ class Writer:
 
     def _refused(self, create: Create, cause: Cause) -> RefusedError:
         self.announce(
-            Event("Warning", f"FailedCreate{create.kind}", f"Error creating: {cause.message}")
+            PlannedEvent(
+                "Warning", f"FailedCreate{create.kind}", f"Error creating: {cause.message}"
+            )
         )
         return RefusedError(cause)
 

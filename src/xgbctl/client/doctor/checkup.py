@@ -46,7 +46,7 @@ class Finding:
     detail: str
 
 
-Outcome = tuple[Verdict, str]
+_CheckResult = tuple[Verdict, str]
 
 
 async def inspect(
@@ -54,7 +54,7 @@ async def inspect(
 ) -> None:
     """The checks that change nothing."""
     places = [operator_namespace] if operator_namespace else [OPERATOR_NAMESPACE, session.namespace]
-    checks: dict[str, Callable[[], Awaitable[Outcome]]] = {
+    checks: dict[str, Callable[[], Awaitable[_CheckResult]]] = {
         "CRD": lambda: _crd(session),
         "leader": lambda: _leader(session, list(dict.fromkeys(places)), lease),
         "permissions": lambda: _permissions(session),
@@ -70,7 +70,7 @@ async def inspect(
             await emit(Finding(name, Verdict.SKIPPED, str(error).rpartition("forbidden: ")[2]))
 
 
-async def _crd(session: Session) -> Outcome:
+async def _crd(session: Session) -> _CheckResult:
     if not await discovery.is_served(session.client, JOBS):
         return Verdict.FAILED, f"{NO_CRD}; run: kubectl apply -k manifests"
     try:
@@ -88,7 +88,7 @@ async def _crd(session: Session) -> Outcome:
     return Verdict.OK, f"{JOBS} is installed, with all of xgbctl's fields"
 
 
-async def _leader(session: Session, namespaces: list[str], lease: str) -> Outcome:
+async def _leader(session: Session, namespaces: list[str], lease: str) -> _CheckResult:
     """With one namespace to serve, the operator may live in that one."""
     refusal = None
     for namespace in namespaces:
@@ -106,7 +106,7 @@ async def _leader(session: Session, namespaces: list[str], lease: str) -> Outcom
     )
 
 
-async def _leader_in(session: Session, namespace: str, lease: str) -> Outcome:
+async def _leader_in(session: Session, namespace: str, lease: str) -> _CheckResult:
     """Only a renewal that we see proves a leader: its clock may differ from ours."""
 
     async def record() -> Json:
@@ -143,7 +143,7 @@ async def _operator_trouble(session: Session, namespace: str) -> str:
     return f"; {namespace} has no pod of the operator. Install it, or give --operator-namespace"
 
 
-async def _permissions(session: Session) -> Outcome:
+async def _permissions(session: Session) -> _CheckResult:
     """This user's. The operator checks its own as it starts, so a leader has them all."""
     read = ("get", "list", "watch")
     needed = [
@@ -157,7 +157,7 @@ async def _permissions(session: Session) -> Outcome:
     return Verdict.OK, f"you may use every command in namespace {session.namespace}"
 
 
-async def _kubeflow_controller(session: Session) -> Outcome:
+async def _kubeflow_controller(session: Session) -> _CheckResult:
     for deployment in await session.all(Selection(_DEPLOYMENTS), Json):
         spec, metadata = deployment["spec"], deployment["metadata"]
         if spec.get("replicas", 1) and any(map(_serves_us, spec["template"]["spec"]["containers"])):
@@ -175,7 +175,7 @@ def _serves_us(container: Json) -> bool:
     return bool(_KUBEFLOW_IMAGE.search(container.get("image", ""))) and "xgboostjob" in schemes
 
 
-async def _kubeflow_webhook(session: Session) -> Outcome:
+async def _kubeflow_webhook(session: Session) -> _CheckResult:
     for configuration in await session.all(Selection(_WEBHOOKS), Json):
         if any(hook["name"] == _KUBEFLOW_WEBHOOK for hook in configuration.get("webhooks", ())):
             return Verdict.FAILED, (

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 from xgbctl.client.job import NEW, TERMINATING, Job, Snapshot
 from xgbctl.client.session import Session
 from xgbctl.job import names
+from xgbctl.job.api_struct import ApiStruct, Identity
 from xgbctl.job.conditions import State
-from xgbctl.job.model import Identity, Model
 from xgbctl.job.status import Cause
 
 
-class Event(Model):
+class Event(ApiStruct):
     involved_object: Identity
     reason: str = ""
     message: str = ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xgbctl.client.job import Job
-from xgbctl.client.program import is_bucket, master_program
+from xgbctl.client.main_container import is_bucket, master_container
 from xgbctl.errors import XgbctlError
 
 
@@ -32,7 +32,7 @@ def fetch(job: Job, folder: str | os.PathLike[str], overwrite: bool) -> Fetched 
         raise XgbctlError(f"job {job.name} is {job.state}, and has a model only once it succeeds")
     source = job.model
     if source is None:
-        output = master_program(job.spec).output
+        output = master_container(job.spec).output
         hint = f"; its own --output is {output}" if output else ""
         raise XgbctlError(f"job {job.name} reported no model and is no `train --output`{hint}")
     # A path means one in the pod, whatever this machine has there.
@@ -54,7 +54,7 @@ def _download(source: str, folder: Path, overwrite: bool) -> Fetched:
 
 
 def _locate(job: Job, source: str) -> OnVolume:
-    mounted = master_program(job.spec).mounted(source)
+    mounted = master_container(job.spec).mounted(source)
     match mounted.volume if mounted else None:
         case {"persistentVolumeClaim": {"claimName": claim}}:
             volume = f"PersistentVolumeClaim {claim}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from xgbctl.client.job import Job
-from xgbctl.client.program import OUTPUT, OVERWRITE, master_program, programs
+from xgbctl.client.main_container import OUTPUT, OVERWRITE, main_containers, master_container
 from xgbctl.client.session import Session, pods_of
 from xgbctl.client.submit.submission import checked
 from xgbctl.errors import XgbctlError
@@ -31,7 +31,7 @@ def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json
     manifest["metadata"]["name"] = name
     # Whoever put a finalizer on the old job would not come to take it off the new one.
     manifest["metadata"].pop("finalizers", None)
-    master = master_program(manifest["spec"])
+    master = master_container(manifest["spec"])
     if output is not None and master.output is None:
         raise XgbctlError(f"job {job.name} has no {OUTPUT} argument to replace")
     is_elsewhere = output is not None and output.rstrip("/") != (master.output or "").rstrip("/")
@@ -41,12 +41,12 @@ def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json
             f"job {job.name} has succeeded, and would replace {result or 'whatever it wrote'}: "
             f"give {f'a new {OUTPUT}, or ' if master.output else ''}{OVERWRITE}"
         )
-    for program in programs(manifest["spec"]):
+    for container in main_containers(manifest["spec"]):
         if output is not None:
-            program.set_output(output)
+            container.set_output(output)
         # Leave to overwrite one place is no leave to overwrite another.
-        if program.writer and (overwrite or is_elsewhere):
-            program.set_overwrite(overwrite)
+        if container.writer and (overwrite or is_elsewhere):
+            container.set_overwrite(overwrite)
     return checked(manifest)
 
 

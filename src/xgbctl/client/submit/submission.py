@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from xgbctl.client.job import KUEUE_LABEL
-from xgbctl.client.program import ALLOW_EPHEMERAL, WRITERS, master_program
+from xgbctl.client.main_container import ALLOW_EPHEMERAL, WRITERS, master_container
 from xgbctl.client.submit import script as scripts
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names, quantities
@@ -93,15 +93,15 @@ class Submission:
             "runPolicy": _given(policy),
             "xgbReplicaSpecs": {role: {"replicas": n} | replica for role, n in counts.items() if n},
         }
-        program = master_program(spec)
-        if program.writer == "train" and not (program.output or ALLOW_EPHEMERAL in program.words):
+        master = master_container(spec)
+        if master.writer == "train" and not (master.output or ALLOW_EPHEMERAL in master.words):
             raise XgbctlError(
                 "train has no --output, so the model would vanish with the pod: give one, "
                 f"or {ALLOW_EPHEMERAL} to keep only the metrics"
             )
-        if self.runtime and program.writer == "predict":
+        if self.runtime and master.writer == "predict":
             raise XgbctlError("predict cannot recover in place: leave out --runtime")
-        in_place = self.runtime or program.writer == "train"
+        in_place = self.runtime or master.writer == "train"
         metadata = {
             "name": self.name,
             "labels": _given({**self.labels, KUEUE_LABEL: self.queue}),
@@ -174,7 +174,7 @@ def checked(manifest: Json) -> Json:
         raise XgbctlError(f"{error.object!a} is not UTF-8 text") from None
     if found := problems({"kind": ""} | copy):
         raise XgbctlError("; ".join(map(str, found)))
-    master_program(copy["spec"]).check_output_lasts()
+    master_container(copy["spec"]).check_output_lasts()
     return copy
 
 

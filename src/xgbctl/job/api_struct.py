@@ -3,11 +3,11 @@
 import msgspec
 
 
-class Model(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+class ApiStruct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """Part of an API object. Decoding skips what is not declared, which keeps the cache small."""
 
 
-class Identity(Model):
+class Identity(ApiStruct):
     name: str = ""
     namespace: str = ""
     uid: str = ""

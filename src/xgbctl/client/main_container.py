@@ -24,7 +24,7 @@ class Mounted(NamedTuple):
     read_only: bool
 
 
-class Program:
+class MainContainer:
     """The main container of one replica type. Edits go straight into the manifest."""
 
     def __init__(self, replica: Json) -> None:
@@ -115,13 +115,13 @@ class Program:
         return [self._container[key] for key in ("command", "args") if key in self._container]
 
 
-def programs(spec: Json) -> Iterator[Program]:
-    return map(Program, spec.get("xgbReplicaSpecs", {}).values())
+def main_containers(spec: Json) -> Iterator[MainContainer]:
+    return map(MainContainer, spec.get("xgbReplicaSpecs", {}).values())
 
 
-def master_program(spec: Json) -> Program:
+def master_container(spec: Json) -> MainContainer:
     """Only rank 0 writes the output."""
-    return Program(spec.get("xgbReplicaSpecs", {}).get(names.Role.MASTER, {}))
+    return MainContainer(spec.get("xgbReplicaSpecs", {}).get(names.Role.MASTER, {}))
 
 
 def is_bucket(location: str) -> bool:

@@ -31,7 +31,7 @@ _METADATA_FIELD = re.compile(r"metadata\.(?:(name|namespace)|(labels|annotations
 
 
 @dataclass(frozen=True)
-class Program:
+class ProcessSpec:
     arguments: list[str]
     environment: dict[str, str]
     folder: str | None
@@ -40,7 +40,7 @@ class Program:
     progress_address: str
 
 
-def program_of(pod: Json, master_port: int, progress_port: int) -> Program:
+def process_spec_of(pod: Json, master_port: int, progress_port: int) -> ProcessSpec:
     container = _main_container(pod["spec"])
     values: dict[str, str] = {}
     for variable in container.get("env", ()):
@@ -68,7 +68,7 @@ def program_of(pod: Json, master_port: int, progress_port: int) -> Program:
         words.insert(0, "xgbctl")
     # "python" and "xgbctl" are those that run us, even if their environment is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    return Program(
+    return ProcessSpec(
         words,
         os.environ | {"PATH": path} | values,
         _local_folder(container),

@@ -10,12 +10,12 @@ from xgbctl.controller.controller import Enqueue
 from xgbctl.controller.expectations import Expectations
 from xgbctl.controller.informer import Informer
 from xgbctl.job import conditions, quota
+from xgbctl.job.api_struct import ApiStruct, Identity
 from xgbctl.job.children import Child, Pod, PodGroup, Service
 from xgbctl.job.contract import Observed
-from xgbctl.job.model import Identity, Model
 from xgbctl.job.names import Kind
 from xgbctl.job.ranks import ranks
-from xgbctl.job.spec import Job
+from xgbctl.job.spec import XGBoostJob
 from xgbctl.job.status import Cause
 from xgbctl.kube.client import Client
 from xgbctl.kube.resources import PODS, PRIORITY_CLASSES, SERVICES, Selection
@@ -38,7 +38,7 @@ def deleted(uid: str) -> Hashable:
     return "deleted", uid
 
 
-class PriorityClass(Model):
+class PriorityClass(ApiStruct):
     metadata: Identity
     value: int = 0
 
@@ -59,13 +59,13 @@ class Notes:
         self.refusal, self.refused_generation, self.retry_delay, self.retry_at = None, 0, 0, 0
 
 
-class World:
+class ClusterView:
     def __init__(self, client: Client, scope: Scope, enqueue: Enqueue) -> None:
         self._enqueue = enqueue
         self.expectations = Expectations()
         self.pollers = Pollers(client, enqueue)
         self.notes: dict[str, Notes] = {}
-        self.jobs: Cache[Job] = Cache(_namespace_if_short_of_quota)
+        self.jobs: Cache[XGBoostJob] = Cache(_namespace_if_short_of_quota)
         self.pods: Cache[Pod] = Cache(_labelled_job)
         self._services: Cache[Service] = Cache(_labelled_job)
         self._pod_groups: Cache[PodGroup] = Cache()
@@ -76,7 +76,7 @@ class World:
         services = Selection(SERVICES, namespace, OUR_CHILDREN)
         on_service = partial(self._on_child, Kind.SERVICE)
         self.informers: list[Informer[Any]] = [
-            Informer(client, Selection(JOBS, namespace), Job, self.jobs, self._on_job),
+            Informer(client, Selection(JOBS, namespace), XGBoostJob, self.jobs, self._on_job),
             Informer(client, pods, Pod, self.pods, self._on_pod),
             Informer(client, services, Service, self._services, on_service),
         ]
@@ -95,7 +95,7 @@ class World:
         jobs = sorted(self.jobs, key=lambda job: conditions.outcome(job.status) is not None)
         return [key_of(job) for job in jobs]
 
-    def observe(self, job: Job, notes: Notes) -> Observed:
+    def observe(self, job: XGBoostJob, notes: Notes) -> Observed:
         key, uid = key_of(job), job.metadata.uid
         rivals = self.jobs.indexed(key.namespace) if notes.refusal else []
         master = self._services.get(Key(key.namespace, ranks(key.name, 0)[0].name))
@@ -113,7 +113,7 @@ class World:
             lost_nodes=self.pollers.lost_nodes,
         )
 
-    def _on_job(self, old: Job | None, new: Job | None) -> None:
+    def _on_job(self, old: XGBoostJob | None, new: XGBoostJob | None) -> None:
         job = new or old
         assert job is not None
         uid = job.metadata.uid
@@ -146,7 +146,7 @@ class World:
                 self._enqueue(key, _time_to_gather(job))
 
 
-def _time_to_gather(job: Job) -> float:
+def _time_to_gather(job: XGBoostJob) -> float:
     """Children change together, and a pass for each would cost their number squared."""
     workers = job.status.attempt.workers if job.status.attempt else 0
     return max(_GATHER_SECONDS, workers * _GATHER_SECONDS_PER_POD)
@@ -156,5 +156,5 @@ def _labelled_job(child: Child) -> Key:
     return Key(child.metadata.namespace, child.metadata.labels.job)
 
 
-def _namespace_if_short_of_quota(job: Job) -> str | None:
+def _namespace_if_short_of_quota(job: XGBoostJob) -> str | None:
     return job.metadata.namespace if quota.is_waiting(job) else None

@@ -29,7 +29,7 @@ class Manner(Enum):
     EXITED = auto()  # With a code below 128.
 
 
-class Failure(NamedTuple):
+class PodFailure(NamedTuple):
     rank: Rank
     manner: Manner
     cause: Cause
@@ -45,15 +45,15 @@ class Failure(NamedTuple):
         return self.cause.exit_code == termination.PEER_LOST
 
 
-def described(rank: Rank, manner: Manner, reason: str, what: str, detail: str = "") -> Failure:
-    return Failure(rank, manner, _cause(rank, reason, what, detail))
+def described(rank: Rank, manner: Manner, reason: str, what: str, detail: str = "") -> PodFailure:
+    return PodFailure(rank, manner, _cause(rank, reason, what, detail))
 
 
-def missing(rank: Rank) -> Failure:
+def missing(rank: Rank) -> PodFailure:
     return described(rank, Manner.DISRUPTED, "PodDeleted", "was deleted")
 
 
-def of_pod(rank: Rank, pod: Pod) -> Failure | None:
+def of_pod(rank: Rank, pod: Pod) -> PodFailure | None:
     target = pod.condition("DisruptionTarget", "True")
     # The condition alone may be withdrawn again, if the eviction does not go through.
     if target and (pod.deleting or pod.stopped or (pod.main and pod.main.state.terminated)):
@@ -64,7 +64,7 @@ def of_pod(rank: Rank, pod: Pod) -> Failure | None:
     return _of_failed_pod(rank, pod) if pod.failed else None
 
 
-def _of_failed_pod(rank: Rank, pod: Pod) -> Failure:
+def _of_failed_pod(rank: Rank, pod: Pod) -> PodFailure:
     main = pod.main
     statuses = (main, *pod.status.init_container_statuses, *pod.status.container_statuses)
     container = next((status for status in statuses if status and status.exit_code), None)
@@ -78,11 +78,11 @@ def _of_failed_pod(rank: Rank, pod: Pod) -> Failure:
     if failure:
         cause.exit_code, cause.time = failure.cause.exit_code, failure.cause.time
     if pod.status.reason == "Evicted":
-        return Failure(rank, Manner.KILLED, cause)
-    return Failure(rank, failure.manner if failure else Manner.CRASHED, cause)
+        return PodFailure(rank, Manner.KILLED, cause)
+    return PodFailure(rank, failure.manner if failure else Manner.CRASHED, cause)
 
 
-def of_container(rank: Rank, container: ContainerStatus) -> Failure:
+def of_container(rank: Rank, container: ContainerStatus) -> PodFailure:
     ended = container.last_exit
     if ended is None:
         return described(rank, Manner.CRASHED, "ContainerRestarted", "was restarted")
@@ -94,7 +94,7 @@ def of_container(rank: Rank, container: ContainerStatus) -> Failure:
     cause.exit_code, cause.time = ended.exit_code, ended.finished_at
     # A program that has called its error permanent may still crash on its way out.
     manner = Manner.EXITED if ending.permanent else _manner(ended.exit_code)
-    return Failure(rank, manner, cause, ending)
+    return PodFailure(rank, manner, cause, ending)
 
 
 def restarts(pod: Pod, container: ContainerStatus) -> int:
@@ -107,10 +107,10 @@ def restarts(pod: Pod, container: ContainerStatus) -> int:
     return container.restart_count + due
 
 
-def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Failure:
+def first(failures: Sequence[PodFailure], now: datetime, suspect: str = "") -> PodFailure:
     """The failure that caused the others. `suspect` was seen to fail first, and settles a tie."""
 
-    def order(failure: Failure) -> tuple[bool, datetime, bool, bool, bool, int]:
+    def order(failure: PodFailure) -> tuple[bool, datetime, bool, bool, bool, int]:
         return (
             failure.lost_a_peer or failure.ending.rank not in (None, failure.rank.number),
             failure.cause.time or now,
@@ -122,7 +122,7 @@ def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Fail
 
     earliest = min(failures, key=order)
 
-    def explains(failure: Failure) -> bool:
+    def explains(failure: PodFailure) -> bool:
         if failure.cause.time is None:
             return True
         return (failure.cause.time - (earliest.cause.time or now)).total_seconds() <= ECHO_SECONDS
@@ -131,7 +131,7 @@ def first(failures: Sequence[Failure], now: datetime, suspect: str = "") -> Fail
     return min(outside, key=lambda f: (f.manner is Manner.KILLED, order(f)), default=earliest)
 
 
-def as_blamed(failure: Failure, everyone: Sequence[Rank]) -> Failure:
+def as_blamed(failure: PodFailure, everyone: Sequence[Rank]) -> PodFailure:
     """Ranks that run xgbctl all repeat the group's first error, and say whose it was."""
     blamed = failure.ending.rank
     if blamed is None or blamed == failure.rank.number or blamed >= len(everyone):
