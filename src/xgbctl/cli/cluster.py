@@ -22,7 +22,7 @@ def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_job_argument(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
-    """As `name`, or with `nargs` as `names`. The shell completes it from the cluster."""
+    """Adds the argument `name`, or with `nargs` `names`. The shell completes job names for it."""
     action: Any = parser.add_argument(
         "names" if nargs else "name",
         nargs=nargs,
@@ -40,7 +40,7 @@ def jobs_of(arguments: argparse.Namespace) -> "Jobs":
 
 
 def report_broken_watches() -> None:
-    """An informer logs each break that it will outlast. Standard output is not the place."""
+    """Sends what informers log about broken watches to standard error, not standard output."""
     import structlog
 
     def tell(_logger: object, _level: str, event: Any) -> NoReturn:
@@ -59,7 +59,7 @@ def reference(job: "Job | str") -> str:
 
 
 def duration(text: str) -> int:
-    """Seconds, from such as 90, 90s or 1h30m."""
+    """The seconds in a duration such as 90, 90s or 1h30m."""
     if text.isdecimal():
         return int(text)
     if not re.fullmatch(r"(\d{1,9}[dhms])+", text):

@@ -33,6 +33,6 @@ def plot(points: Mapping[int, float], last_x: int, width: int, height: int) -> l
 
 
 def _share(start: float, value: float, end: float) -> float:
-    # In halves, because the difference of two finite numbers need not be finite.
+    # Halve both first, because the difference of two huge floats can overflow.
     whole = end / 2 - start / 2
     return (value / 2 - start / 2) / whole if whole else 0.5

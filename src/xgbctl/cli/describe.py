@@ -55,12 +55,12 @@ def headline(job: "Job") -> str:
 
 
 def trouble(described: "Description") -> list[str]:
-    """The cause, the culprit's last words and the remedy."""
+    """The lines that give the cause, the end of the failed rank's log, and the remedy."""
     why = described.explanation
     if why is None:
         return []
     last_lines = [tamed(line.text).expandtabs() for line in described.last_lines]
-    # xgbctl's own commands give their last line as the cause too.
+    # Leave the log out if the cause repeats its last line, as it does for xgbctl's own commands.
     is_known = bool(last_lines) and why.message.endswith(f": {last_lines[-1].partition(': ')[2]}")
     return [
         *_field("Why", _prose(f"{why.reason}. {why.message}")),
@@ -97,7 +97,7 @@ def _facts(job: "Job") -> list[str]:
 
 
 def _ranks(described: "Description") -> list[str]:
-    """On a terminal, not so many that the cause scrolls away."""
+    """The table of ranks. A terminal gets only a few, so that the cause does not scroll away."""
     most = _MOST_RANKS if is_terminal() else len(described.ranks)
     shown, others = wording.telling_ranks(described.ranks, most)
     rows = [
@@ -115,7 +115,7 @@ def _ranks(described: "Description") -> list[str]:
 
 
 def _attempts(job: "Job") -> list[str]:
-    """A pod that is replaced in place adds an entry, but begins no new attempt."""
+    """The table of attempts. A pod replaced in place adds a row with the same attempt number."""
     rows = [
         (past.number, _ago(past.end_time), past.cause.reason, past.cause.message)
         for past in job.status.history
@@ -127,7 +127,7 @@ def _attempts(job: "Job") -> list[str]:
 
 
 def _warnings(described: "Description") -> list[str]:
-    """Of those that many pods share, the latest."""
+    """The table of warnings. A message that several pods share is shown once, at its latest."""
     latest: dict[str, Event] = {}
     for event in reversed(described.warnings):
         latest.setdefault(event.message, event)

@@ -1,4 +1,4 @@
-"""`-o json` and `-o yaml`. Both escape control characters by their own rules."""
+"""`-o json` and `-o yaml`. Each format escapes control characters by its own rules."""
 
 import json
 import sys

@@ -65,7 +65,7 @@ class _Printer:
             *(_WIDE_COLUMNS if arguments.output == "wide" else ()),
         ]
         self._table = TextTable(*self._columns, colours=wording.STATE_COLOURS)
-        # By UID. A watch brings many changes that no column shows.
+        # The row last printed for each job's UID. A change that alters no column prints nothing.
         self._shown: dict[str, dict[str, object]] = {}
 
     def show(self, jobs: Sequence[tuple["Job", str]]) -> None:

@@ -29,10 +29,10 @@ def display(snapshots: Iterable[Snapshot]) -> Job:
 
 
 class LiveView:
-    """A status holds only the latest value, so the curve is of those that this view has seen."""
+    """Draws a job. A status holds only the latest metric, so the curve is of the values seen."""
 
     def __init__(self) -> None:
-        # One value, since another thread draws it.
+        # Snapshot and curve are replaced together, because another thread draws them.
         self._seen: tuple[Snapshot, dict[int, float]] | None = None
 
     def see(self, snapshot: Snapshot) -> None:
@@ -40,7 +40,7 @@ class LiveView:
         if self._seen and self._seen[0].job.progress.metric == now.metric:
             points = self._seen[1]
         if now.round is not None and now.value is not None:
-            # After a restart from a checkpoint, the later rounds are yet to be done again.
+            # Drop the points of later rounds: a restart from a checkpoint does them again.
             points = {x: y for x, y in points.items() if x < now.round} | {now.round: now.value}
         self._seen = snapshot, points
 

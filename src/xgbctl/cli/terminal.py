@@ -37,7 +37,7 @@ def is_terminal() -> bool:
 
 
 def wrapped(line: str, indent: int) -> list[str]:
-    """Fits a terminal, after `indent` columns. A path or a flag is never split."""
+    """Wraps a line to the terminal's width less `indent`. A path or a flag is never split."""
     if not is_terminal():
         return [line]
     width = max(shutil.get_terminal_size().columns - indent, _LEAST_WIDTH)
@@ -57,7 +57,7 @@ def paint(text: str, colour: str | None) -> str:
 
 
 def show(*lines: str) -> None:
-    """At once, and even if the locale lacks a character."""
+    """Prints and flushes. A character that the locale lacks is written as an escape."""
     text = "".join(f"{line}\n" for line in lines)
     sys.stdout.write(
         text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
@@ -70,7 +70,7 @@ def complain(message: str) -> None:
 
 
 class TextTable:
-    """Columns as kubectl sets them. They only ever widen, so that later rows line up too."""
+    """A table in kubectl's layout. Columns never narrow, so rows that are printed later line up."""
 
     def __init__(self, *headings: str, colours: dict[str, str] | None = None) -> None:
         """`colours` is for the cells under STATE, by their first word."""
@@ -80,7 +80,7 @@ class TextTable:
         self._coloured = headings.index("STATE") if "STATE" in headings else None
 
     def lines(self, rows: Sequence[Sequence[object]]) -> list[str]:
-        """The headings come with the first rows."""
+        """Formats the rows. The first call also returns the headings."""
         cells = [*self._unshown, *([printable(str(cell)) for cell in row] for row in rows)]
         self._unshown = []
         for row in cells:

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_wait_arguments(parser: argparse.ArgumentParser) -> None:
-    """For the commands that start a job."""
+    """Adds `--wait` and `--timeout`, for the commands that start a job."""
     parser.add_argument("--wait", action="store_true", help="follow it, and exit with its outcome")
     _add_timeout(parser)
 
@@ -76,7 +76,7 @@ def _follow(jobs: "Jobs", job: "Job", goal: "Goal", timeout: int | None) -> int:
     except JobFailedError as error:
         try:
             show(headline(error.job), *trouble(jobs.describe(job.name)))
-        except JobNotFoundError:  # Its TTL has taken it.
+        except JobNotFoundError:  # The job's TTL has already deleted it.
             show(headline(error.job), printable(error.job.cause_message))
         return JOB_FAILED
     show(headline(job))

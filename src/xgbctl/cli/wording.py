@@ -1,4 +1,4 @@
-"""How the commands put a job's figures into words. Nothing here is safe to print as it is."""
+"""Puts a job's figures into words. Pass each result through `printable` before printing it."""
 
 from collections import Counter
 from datetime import UTC, datetime
@@ -51,7 +51,7 @@ def progress(job: "Job") -> str:
 
 
 def telling_ranks(ranks: list["RankStatus"], most: int) -> tuple[list["RankStatus"], str]:
-    """Those that are not simply running first, and a sentence that sums up the others."""
+    """Picks up to `most` ranks to show, troubled ones first, and sums up the rest in a phrase."""
     by_interest = sorted(ranks, key=lambda rank: rank.state in ("Running", "Completed"))
     others = Counter(rank.state for rank in by_interest[most:])
     states = ", ".join(f"{count} {state}" for state, count in others.most_common())

@@ -1,7 +1,7 @@
 """Runs coroutines for synchronous callers, on an event loop in a thread of its own.
 
-The caller's thread may already run a loop, as a notebook's does. An interrupt there cancels the
-coroutine, and so does leaving an iteration early.
+The loop needs its own thread because the caller's may already run one, as a notebook's does. The
+coroutine is cancelled if the caller is interrupted, or leaves an iteration early.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ def run(work: Callable[[], Awaitable[T]]) -> T:
 
 
 def iterate(produce: Callable[[Emit[T]], Awaitable[None]]) -> Generator[T, None, None]:
-    """All that `produce` emits, and then its error if it has one."""
+    """Yields all that `produce` emits, and then raises its error if it has one."""
     items: queue.SimpleQueue[tuple[T, ...]] = queue.SimpleQueue()
     room = asyncio.Semaphore(_BACKLOG)
 
@@ -74,7 +74,7 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
 
 @functools.cache
 def _start_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, because a fork does not inherit the thread."""
+    """Each process gets its own loop, because a fork does not inherit the loop's thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="xgbctl-client", daemon=True).start()
     return loop

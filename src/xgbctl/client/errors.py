@@ -15,4 +15,4 @@ class JobFailedError(XgbctlError):
 
 
 class WaitTimeoutError(XgbctlError, TimeoutError):
-    """The job is untouched, and goes on."""
+    """The wait has timed out. The job itself is untouched, and goes on."""

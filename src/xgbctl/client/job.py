@@ -15,7 +15,8 @@ from xgbctl.job.ranks import ranks
 from xgbctl.job.spec import Json
 from xgbctl.job.status import Cause, ProgressStatus, Status
 
-# Besides the conditions: no operator has written a status yet, and the job is being deleted.
+# Two states that are not conditions: no operator has written a status yet, and the job is being
+# deleted.
 NEW, TERMINATING = "New", "Terminating"
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
@@ -35,12 +36,13 @@ class Metadata(Identity):
 
 
 class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
-    """One reading of a stored XGBoostJob."""
+    """A stored XGBoostJob, as it was when it was read."""
 
     api_version: str
     kind: str
     metadata: Metadata
-    # Decoded on first use, so that a long list is cheap and one odd job spoils no other.
+    # These are decoded on first use, so that a long list is cheap and one malformed job does not
+    # make the whole list unreadable.
     raw_spec: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"{}"), name="spec")
     raw_status: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"{}"), name="status")
 
@@ -93,7 +95,7 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
 
     @property
     def cause_message(self) -> str:
-        """Another controller's job has its cause only in the condition."""
+        """From `status.cause`, or from the Failed condition if another controller ran the job."""
         cause = self.status.cause or conditions.find(self.status, State.FAILED)
         return cause.message if cause else ""
 
@@ -107,7 +109,7 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
 
     @property
     def queue(self) -> str:
-        """Kueue's."""
+        """The name of the job's queue in Kueue, or "" if it has none."""
         return self.metadata.labels.get(KUEUE_LABEL, "")
 
     @property
@@ -120,7 +122,10 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
 
     @property
     def model(self) -> str | None:
-        """Where its model is, once it has succeeded: as it reported, else as `train` was told."""
+        """Where the model is, once the job has succeeded.
+
+        That is the place that the job reported, or else the `--output` of its `train` command.
+        """
         if not self.succeeded:
             return None
         master = master_container(self.spec)
@@ -141,7 +146,7 @@ class Change:
 class RankStatus:
     number: int
     pod_name: str
-    # None if it has yet to be made, or is gone.
+    # None if the pod has yet to be created, or is gone.
     pod: Pod | None
 
     @property
@@ -174,7 +179,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, job: Job, pods: list[Pod]) -> "Snapshot":
-        """An earlier job of the same name may have left pods that are still on their way out."""
+        """Ignores pods that an earlier job of the same name has left behind."""
         own = {pod.name: pod for pod in pods if pod.owner_uid == job.metadata.uid}
         everyone = ranks(job.name, job.size - 1)
         return cls(job, [RankStatus(r.number, r.name, own.get(r.name)) for r in everyone])

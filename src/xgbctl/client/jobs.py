@@ -78,7 +78,7 @@ class Jobs:
     def watch(
         self, selector: str = "", *, all_namespaces: bool = False
     ) -> Generator[builtins.list[Change], None, None]:
-        """First the jobs that there are, and then each batch of changes, without end."""
+        """Yields the existing jobs, and then each batch of changes, without end."""
         from xgbctl.client.observe.following import changes
 
         selection = self._selection(selector, all_namespaces)
@@ -104,7 +104,7 @@ class Jobs:
         return self._call(lambda session: lifecycle.set_suspended(session, name, False))
 
     def delete(self, name: str) -> None:
-        """With its pods and their logs. What it wrote to a bucket or a volume stays."""
+        """Deletes the job, its pods and their logs. What it wrote to a bucket or a volume stays."""
         job = self.get(name)
         self._call(lambda session: lifecycle.delete(session, job))
 
@@ -116,7 +116,7 @@ class Jobs:
         output: str | None = None,
         overwrite: bool = False,
     ) -> Job:
-        """Makes a finished job again, in its place or under `new_name` beside it."""
+        """Runs a finished job again. The new job replaces it, unless `new_name` is given."""
         job = self.get(name)
         manifest = rerunning.made_again(job, new_name or name, output, overwrite)
         if new_name not in (None, name):
@@ -141,7 +141,10 @@ class Jobs:
         follow: bool = False,
         tail: int | None = None,
     ) -> Generator[LogLine, None, None]:
-        """Of all ranks, or of `ranks`. With `follow`, of their replacements too, to the finish."""
+        """Yields the log lines of all ranks, or only of `ranks`.
+
+        With `follow`, it goes on until the job has finished, and includes replacement pods.
+        """
 
         def produce(session: Session, emit: Emit[builtins.list[LogLine]]) -> Awaitable[None]:
             logs = Logs(session, ranks, tail, emit)
@@ -163,7 +166,7 @@ class Jobs:
         pull_secrets: Sequence[str] = (),
         timeout: float = 300,
     ) -> Generator[Finding, None, None]:
-        """Each finding as it is made. The smoke job runs only if no check has failed."""
+        """Yields each finding as it is made. The smoke job runs only if no check has failed."""
 
         def inspect(session: Session, emit: Emit[Finding]) -> Awaitable[None]:
             return checkup.inspect(session, operator_namespace, lease, emit)
@@ -199,7 +202,7 @@ class Jobs:
         )
 
     def _read(self, job: Job | str) -> Job:
-        """A job that we are handed stands for that very job, not for a later one of its name."""
+        """Looks a name up. A `Job` is kept, so that a newer job of its name is not taken for it."""
         return self.get(job) if isinstance(job, str) else job
 
     def _selection(self, selector: str, all_namespaces: bool) -> Selection:

@@ -9,7 +9,7 @@ from xgbctl.client.session import JOBS, Session
 from xgbctl.errors import XgbctlError
 from xgbctl.kube.errors import ConflictError, NotFoundError
 
-# The job goes at once unless a finalizer holds it.
+# How long to wait for a deleted job to go. It goes at once unless a finalizer holds it.
 _DELETION_SECONDS = 60
 _DELETION_POLL_SECONDS = 0.25
 
@@ -23,7 +23,7 @@ async def set_suspended(session: Session, name: str, suspend: bool) -> Job:
 
 
 async def delete(session: Session, job: Job) -> None:
-    """Returns once the name is free. The pods go in the background."""
+    """Returns once the job's name is free. Kubernetes deletes the pods in the background."""
     with contextlib.suppress(NotFoundError, ConflictError):
         await session.client.delete(JOBS.path(job.namespace, job.name), job.metadata.uid)
     try:

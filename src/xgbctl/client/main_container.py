@@ -1,4 +1,4 @@
-"""What a job's manifest says of the program that it runs, and of where that writes."""
+"""Reads from a job's manifest which command the job runs, and where that command writes."""
 
 import posixpath
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _EPHEMERAL_VOLUMES = {"emptyDir", "ephemeral"}
 
 class Mounted(NamedTuple):
     volume: Json
-    # From the volume's root.
+    # The path, counted from the volume's root.
     path: str
     read_only: bool
 
@@ -38,7 +38,7 @@ class MainContainer:
 
     @property
     def words(self) -> list[str]:
-        """As the program gets them, but for variables whose value only a pod can know."""
+        """The command and its arguments, with `$(NAME)` expanded where the manifest has a value."""
         values: dict[str, str] = {}
         for variable in self._container.get("env", ()):
             if "valueFrom" not in variable:
@@ -48,7 +48,7 @@ class MainContainer:
 
     @property
     def writer(self) -> str | None:
-        """Which of `WRITERS` it is, if any."""
+        """The command in `WRITERS` that this container runs, if any."""
         match self.words if self._container.get("command") else ["xgbctl", *self.words]:
             case [program, command, *_] if posixpath.basename(program) == "xgbctl":
                 return command if command in WRITERS else None
@@ -98,7 +98,10 @@ class MainContainer:
         return Mounted(volume, str(inside), mount.get("readOnly", False)) if volume else None
 
     def check_output_lasts(self) -> None:
-        """The trainer checks this too, but only once the job has waited for its nodes."""
+        """Raises if the output would vanish with the pod, or is on a read-only volume.
+
+        The trainer checks this too, but only after the job has waited for its nodes.
+        """
         output = self.output
         if not (self.writer and output) or is_bucket(output) or ALLOW_EPHEMERAL in self.words:
             return
@@ -120,7 +123,7 @@ def main_containers(spec: Json) -> Iterator[MainContainer]:
 
 
 def master_container(spec: Json) -> MainContainer:
-    """Only rank 0 writes the output."""
+    """The master's main container. It matters most, because only rank 0 writes the output."""
     return MainContainer(spec.get("xgbReplicaSpecs", {}).get(names.Role.MASTER, {}))
 
 

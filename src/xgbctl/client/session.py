@@ -73,7 +73,7 @@ class Session:
             ) from None
 
     async def patch(self, job: Job, spec: Json) -> Job:
-        # With the UID, a job that has been made again meanwhile refuses the patch.
+        # The UID makes the patch fail if the job has been deleted and created again meanwhile.
         body = {"metadata": {"uid": job.metadata.uid}, "spec": spec}
         return _JOB.decode(await self.client.merge_patch(JOBS.path(job.namespace, job.name), body))
 
@@ -82,7 +82,10 @@ class Session:
 async def connect(
     credentials: Credentials, namespace: str | None, command: Callable[..., str]
 ) -> AsyncIterator[Session]:
-    """With no namespace, the context's. Adds a remedy to the errors that any request may meet."""
+    """Opens a session, and adds a remedy to the errors that any request may meet.
+
+    With no `namespace`, the session uses that of the kubeconfig's context.
+    """
     namespace = namespace or (await credentials.current()).namespace
     async with Client(credentials) as client:
         try:

@@ -29,7 +29,10 @@ def key_of(item: Object) -> Key:
 
 
 class Cache(Generic[T]):
-    """Its objects are shared: never edit one. `index` files each under a value, or under none."""
+    """Objects by key. They are shared between readers, so never edit one.
+
+    `index` gives the value under which `indexed` finds an object, or None to leave it out.
+    """
 
     def __init__(self, index: Callable[[T], Hashable | None] = lambda _: None) -> None:
         self._items: dict[Key, T] = {}

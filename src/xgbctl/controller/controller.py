@@ -1,4 +1,7 @@
-"""Workers that take keys from the queue. The one place where a pass's outcome is dealt with."""
+"""Workers that take keys from the queue, and run a pass (one call of `reconcile`) for each.
+
+This is the one place that turns a pass's outcome into a retry, a metric and a log line.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -17,7 +20,8 @@ log = structlog.get_logger()
 # Returns the seconds after which the key needs another pass even if nothing changes, or None.
 Reconcile = Callable[[Key], Awaitable[float | None]]
 
-# Any pass can be cut short safely. This only spares the next leader some work.
+# How long a pass may go on at shutdown. Cutting it short is safe, but the next leader would have to
+# repeat its work.
 _DRAIN_SECONDS = 1
 
 
@@ -71,7 +75,7 @@ class Controller:
 
     async def _pass(self, reconcile: Reconcile, key: Key) -> None:
         structlog.contextvars.bind_contextvars(namespace=key.namespace, name=key.name)
-        self._queue.cancel_timer(key)  # This pass sets the next one.
+        self._queue.cancel_timer(key)  # This pass will set a new timer if it needs one.
         try:
             with self._active.track_inprogress(), self._seconds.time():
                 delay = await reconcile(key)

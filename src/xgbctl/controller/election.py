@@ -1,8 +1,9 @@
 """Leader election through a Lease.
 
-There is no fencing, so safety rests on time. A standby takes over once the Lease has stood still
-for its whole duration, by the standby's own clock. The leader stops writing sooner: a deadline
-after it *sent* its last successful renewal. No clock is compared with another machine's.
+The API server does not reject a former leader's writes, so safety rests on timing. A standby takes
+over once it has seen no change to the Lease for the Lease's whole duration. The leader stops
+writing sooner: `Timing.renew_deadline` after it *sent* its last successful renewal. Each side
+measures with its own clock, so clocks need not agree.
 """
 
 import asyncio
@@ -51,7 +52,7 @@ class Timing:
 
     @property
     def request(self) -> float:
-        """Leaves time for a second try before the deadline."""
+        """The timeout of one request. It leaves time for a second try before the deadline."""
         return self.renew_deadline / 3
 
 
@@ -92,7 +93,7 @@ class Election:
 
     @property
     def leading(self) -> bool:
-        # Not the loop's clock: uvloop caches that, and would not notice that we had been frozen.
+        # Not the loop's clock: uvloop caches it, so it is stale after the process was frozen.
         return time.monotonic() < self._may_write_until
 
     def ensure_leading(self) -> None:
@@ -153,7 +154,8 @@ class Election:
             try:
                 await self._claim(self._held)
             except (ConflictError, NotFoundError):
-                # Our own renewal may have landed unacknowledged, or someone edited the Lease.
+                # Our last renewal may have been saved and its reply lost, or someone edited the
+                # Lease.
                 current = await self._read()
                 if current is None or current.spec.holder_identity != self.identity:
                     raise NotLeaderError("lost the lease: it was taken or deleted") from None
@@ -185,7 +187,7 @@ class Election:
             return None
 
     async def _release(self) -> None:
-        """Reads first, because a claim that was cancelled may still have landed."""
+        """Frees the Lease if it is ours. It is read first: a cancelled claim may have worked."""
         self._may_write_until = -math.inf
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
@@ -225,7 +227,7 @@ class _Standby:
                 await self._changed.wait()
 
     def _on_change(self, old: _Lease | None, new: _Lease | None) -> None:
-        # The holder of a Lease that was deleted does not know yet, so it gets its time too.
+        # If the Lease was deleted, its holder does not know yet, so wait its full duration too.
         lease = new or old
         assert lease is not None
         duration = lease.spec.lease_duration_seconds if lease.spec.holder_identity else 0

@@ -22,7 +22,7 @@ BURST = 25
 _REFILL_SECONDS = 300
 _REMEMBERED = 4096
 _QUEUED = 1000
-# One alone falls ever further behind while the workers keep the API server busy.
+# A single sender falls ever further behind while the workers keep the API server busy.
 _SENDERS = 8
 _TRIES = 4
 _FLUSH_SECONDS = 0.5
@@ -68,7 +68,7 @@ class Recorder:
     def record(self, subject: Subject, type_: str, reason: str, message: str) -> None:
         """A repeat of the last message raises its Event's `count`."""
         key = (subject.uid, type_, reason)
-        # Put back at the end, so that the first is always the one least recently used.
+        # Move the series to the end of the dict, so that the first is the least recently used.
         series = self._series[key] = self._series.pop(key, _Series())
         if len(self._series) > _REMEMBERED:
             del self._series[next(iter(self._series))]
@@ -141,5 +141,6 @@ class Recorder:
             with contextlib.suppress(NotFoundError):  # The server keeps an Event for an hour.
                 await self._client.merge_patch(EVENTS.path(event.namespace, event.name), event.body)
                 return
-        with contextlib.suppress(AlreadyExistsError):  # From our own try, whose answer was lost.
+        # An earlier try worked, and its reply was lost.
+        with contextlib.suppress(AlreadyExistsError):
             await self._client.post(EVENTS.path(event.namespace), event.body)

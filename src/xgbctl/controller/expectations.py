@@ -1,7 +1,9 @@
 """Holds back an owner's next pass until the caches show the writes of its last one.
 
-Record a write before sending it, since its event may outrun its response. Some events never come,
-such as those of a pod that was created and deleted during a gap in the watch, so these expire.
+Otherwise a pass that follows a pod's creation might not see that pod yet, and create it again.
+Record a write before sending it, since its watch event may arrive before its response. Some events
+never come, such as those of a pod that was created and deleted during a gap in the watch, so
+expectations expire.
 """
 
 import asyncio
@@ -24,7 +26,7 @@ class Expectations:
             self._pending[owner] = expected, self._clock() + EXPIRY_SECONDS
 
     def settle(self, owner: str, writes: Iterable[Hashable]) -> None:
-        """These were seen in a cache, or will never be."""
+        """Stops waiting for these writes: a cache has shown them, or never will."""
         if entry := self._pending.get(owner):
             entry[0].difference_update(writes)
             if not entry[0]:

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 FIRST_BACKOFF_SECONDS = 0.4
 MAX_BACKOFF_SECONDS = 15
-# A watch that ends sooner than this with nothing to show has failed, whatever its status.
+# A watch that ends sooner than this with no event counts as failed, even if it gave no error.
 _SHORT_WATCH_SECONDS = 1
 
 
@@ -60,7 +60,7 @@ class Informer(Generic[T]):
         self._lists = metrics.LISTS.labels(selection.resource.plural)
         self._errors = metrics.WATCH_ERRORS.labels(selection.resource.plural)
         self._last_heard = metrics.LAST_HEARD.labels(selection.resource.plural)
-        # Where to watch from. None calls for a list.
+        # The resource version to watch from. None means that a list is needed first.
         self._version: str | None = None
 
     async def run(self) -> None:
@@ -114,7 +114,7 @@ class Informer(Generic[T]):
                 self._store(key, None if event.type == "DELETED" else item)
 
     def _decode(self, raw: msgspec.Raw) -> tuple[Key, str, T | None]:
-        """An object that does not fit our type counts as absent, so that it stalls no other."""
+        """An object that does not fit our type counts as absent, so the watch can go on."""
         try:
             item = self._decoder.decode(raw)
         except msgspec.ValidationError as error:

@@ -50,7 +50,7 @@ LAST_HEARD = Gauge(
 LEADER = Gauge("leader_election_master_status", "1 on the leader, 0 on a standby.", ["name"])
 REQUESTS = Counter("rest_client_requests_total", "Requests to the API server.", ["code", "method"])
 
-# What `go_goroutines` is to a Go controller. It is read by a scrape, inside the loop.
+# The counterpart of Go's `go_goroutines`. `all_tasks` works here, as scrapes run in the loop.
 Gauge("xgbctl_asyncio_tasks", "Tasks that exist.").set_function(lambda: len(asyncio.all_tasks()))
 
 

@@ -1,4 +1,4 @@
-"""Every task has an owner."""
+"""Runs tasks as a group, so that none is left running and no error goes unnoticed."""
 
 import asyncio
 from collections.abc import Coroutine

@@ -16,7 +16,8 @@ from xgbctl.controller.cache import Key
 FIRST_RETRY_SECONDS = 0.005
 # client-go goes up to 1,000 s, which leaves jobs unattended long after an outage has ended.
 MAX_RETRY_SECONDS = 60
-# Longer delays come from the wall clock, which may drift from the loop's or be set.
+# Longer delays are cut to this. They are computed from the wall clock, which may drift from the
+# loop's clock or be set.
 _MAX_DELAY_SECONDS = 3600
 
 
@@ -49,7 +50,7 @@ class WorkQueue:
                 self._admit(key)
 
     def add_after(self, key: Key, delay: float) -> None:
-        # A millisecond over, as some loops round timers down and we would wake just too soon.
+        # Add a millisecond: some loops round timers down, and the pass would come too soon.
         delay = min(delay, _MAX_DELAY_SECONDS) + 0.001
         due = self._loop.time() + delay
         if key not in self._timers or due < self._timers[key][0]:

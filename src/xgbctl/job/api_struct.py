@@ -1,4 +1,4 @@
-"""What the types of this package share."""
+"""The base of the structs that API objects are decoded into."""
 
 import msgspec
 
@@ -15,5 +15,5 @@ class Identity(ApiStruct):
 
 
 def whole_number(annotation: str) -> int:
-    """0 for what is absent or is no such number."""
+    """The number in an annotation, or 0 if it is empty, no whole number, or over nine digits."""
     return int(annotation) if annotation.isdecimal() and len(annotation) < 10 else 0

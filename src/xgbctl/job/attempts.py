@@ -15,7 +15,7 @@ HISTORY_LENGTH = 10
 
 
 def begin_first(draft: Draft, workers: int) -> Attempt:
-    """Pods that the job already has are another controller's work, and go on undisturbed."""
+    """Starts a job's first attempt. Pods that another controller made for it are kept running."""
     number = max([1, *(pod.attempt for pod in draft.pods.values())])
     attempt = draft.status.attempt = Attempt(number, workers, draft.timestamp)
     incarnations = [pod.incarnation for pod in draft.pods.values()]
@@ -30,7 +30,8 @@ def begin_next(draft: Draft, previous: Attempt, workers: int, pause: float) -> A
     attempt.runtime = _wants_runtime(draft)
     attempt.incarnation = previous.incarnation + attempt.runtime
     draft.status.attempt = attempt
-    draft.plan.needs_fresh_pods = True  # An old pod that we have not seen would join the new group.
+    # List the pods first: an old one that the cache has missed would join the new group.
+    draft.plan.needs_fresh_pods = True
     return attempt
 
 
@@ -65,7 +66,7 @@ def end(draft: Draft, cause: Cause) -> None:
 
 
 def retire(attempt: Attempt, lost: Sequence[Rank]) -> None:
-    """These ranks' pods are to be deleted, and made again with a higher incarnation."""
+    """Marks these ranks' pods to be deleted, and created again with a higher incarnation."""
     if lost:
         attempt.incarnation += 1
         attempt.replacing = attempt.replacing | {rank.name: attempt.incarnation for rank in lost}
@@ -79,7 +80,7 @@ def restart(
     delay: float = 0,
     only: Sequence[Rank] = (),
 ) -> None:
-    """Of the whole group, as a new attempt, or of `only` some ranks, within this one."""
+    """Restarts all pods as a new attempt, or replaces `only` those ranks within this attempt."""
     if only:
         retire(attempt, only)
         _remember(draft, attempt, cause)
@@ -90,7 +91,8 @@ def restart(
     draft.status.restarts = (draft.status.restarts or 0) + 1
     message = conditions.sentence(draft, f"is restarting because {because}")
     conditions.remove(draft, State.RUNNING)
-    conditions.remove(draft, State.RESTARTING)  # So that it tells of this restart, and comes last.
+    # Remove any earlier Restarting, so that the new one has this message and comes last.
+    conditions.remove(draft, State.RESTARTING)
     conditions.put(draft, State.RESTARTING, message)
     draft.warn(State.RESTARTING.reason, f"{message} {cause.message}")
     draft.plan.transitions.append(Transition.RESTARTED)
@@ -100,7 +102,8 @@ def succeed(draft: Draft, attempt: Attempt) -> None:
     counts.update(draft, attempt.workers)
     counts.close_as_succeeded(draft, attempt.workers)
     message = conditions.sentence(draft, "is successfully completed")
-    conditions.mark_running(draft)  # Clients expect the entry even if it was never seen running.
+    # Clients expect a Running condition even if the job was never seen running.
+    conditions.mark_running(draft)
     conditions.mark_final(draft, State.SUCCEEDED, message)
     attempt.end_time = draft.timestamp
     draft.status.cause = None

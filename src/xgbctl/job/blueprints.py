@@ -18,7 +18,7 @@ _PROGRESS_PORT = Port(reports.PORT, names.PROGRESS_PORT_NAME)
 
 
 class Blueprints:
-    """Works out once what all ranks share. The bodies share parts too, so never edit one."""
+    """Builds the children's manifests. They share nested parts, so never edit one."""
 
     def __init__(
         self, draft: Draft, spec: Spec, attempt: Attempt, scheduler: GangScheduler | None
@@ -44,7 +44,8 @@ class Blueprints:
             labels[names.JOB_ROLE_LABEL] = "master"
         else:
             labels.pop(names.JOB_ROLE_LABEL, None)
-        # The kubelet would retry what must not be retried, and with the same incarnation.
+        # In these cases the pod gets restartPolicy Never. The kubelet would also retry errors that
+        # are final, and would keep the pod's incarnation.
         ours_to_retry = self._attempt.runtime or replica.restart_policy == RestartPolicy.EXIT_CODE
         spec = template.spec | {
             "containers": [self._container(c, rank) for c in template.spec["containers"]],
@@ -66,7 +67,8 @@ class Blueprints:
             key = (port.container_port, port.protocol)
             ports[key] = ports.get(key) or port.name
         spec = {
-            # A cluster IP works at once and outlives its pod; a name may be cached as missing.
+            # A runtime job's Service gets a cluster IP, which works at once and stays when the pod
+            # is replaced. A headless Service's name may be cached as missing.
             **({} if self._attempt.runtime else {"clusterIP": "None"}),
             # Ranks must find one another before any readiness probe can pass.
             "publishNotReadyAddresses": True,

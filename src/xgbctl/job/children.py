@@ -65,7 +65,7 @@ class Service(Child):
 
     @property
     def address(self) -> str:
-        """Empty if it is headless."""
+        """The cluster IP, or "" if the Service is headless."""
         return "" if self.spec.cluster_ip == "None" else self.spec.cluster_ip
 
 
@@ -140,7 +140,7 @@ class Pod(Child):
 
     @property
     def incarnation(self) -> int:
-        """0 unless it was made for in-place recovery."""
+        """The pod's incarnation; 0 unless it belongs to a runtime job."""
         return whole_number(self.metadata.annotations.incarnation)
 
     @property
@@ -162,7 +162,7 @@ class Pod(Child):
 
     @property
     def work_done(self) -> bool:
-        """Its program has ended well. An exit 0 under disruption is only a polite way to die."""
+        """The main container has exited with 0, and not because the pod is being taken away."""
         if self.disrupted or self.spec.restart_policy == RestartPolicy.ALWAYS:
             return False
         main = self.main
@@ -170,7 +170,7 @@ class Pod(Child):
 
     @property
     def finished(self) -> bool:
-        """Its other containers are done too: Katib's collector must not be cut short."""
+        """The work is done, and so are sidecars such as Katib's collector, mesh proxies aside."""
         return self.work_done and all(
             self.status.phase == "Succeeded" or status.exit_code == 0 or status.name in MESH_PROXIES
             for status in self.status.container_statuses

@@ -11,7 +11,7 @@ _STRAGGLER_SECONDS = 300
 
 
 def clean(draft: Draft) -> None:
-    """A policy that we do not know deletes nothing."""
+    """Deletes the children that a finished job gives up. An unknown policy acts as None."""
     policy = draft.policy.clean_pod_policy
     if policy in (CleanPodPolicy.ALL, CleanPodPolicy.RUNNING):
         kept = {
@@ -22,13 +22,17 @@ def clean(draft: Draft) -> None:
         draft.delete(Kind.POD, (pod for name, pod in draft.pods.items() if name not in kept))
         draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in kept))
     if draft.status.attempt and draft.status.attempt.runtime:
-        # Each Service with an address adds variables to every later pod in the namespace.
+        # Kubernetes adds variables for each Service with a cluster IP to every later pod in the
+        # namespace, so do not leave one behind.
         draft.delete(Kind.SERVICE, draft.services.values())
     draft.delete(Kind.POD_GROUP, filter(None, [draft.pod_group]))
 
 
 def stop_survivors(draft: Draft) -> None:
-    """A deadline makes the kubelet stop a pod and keep its logs. One with no node has neither."""
+    """Stops the pods that still run by giving them a deadline, which keeps their logs.
+
+    A pod with no node has no kubelet to stop it and no logs, so it is deleted.
+    """
     for pod in draft.pods.values():
         if pod.stopped or draft.is_leaving(pod):
             continue
@@ -40,7 +44,10 @@ def stop_survivors(draft: Draft) -> None:
 
 
 def stop_stragglers(draft: Draft) -> None:
-    """A replacement that came too late for a runtime job would wait for its group for ever."""
+    """Stops the pods of a runtime job that still run long after it has succeeded.
+
+    A replacement that started too late would otherwise wait for its group for ever.
+    """
     end = draft.status.completion_time
     waiting = any(not pod.stopped for pod in draft.pods.values())
     if waiting and end and draft.has_elapsed(_STRAGGLER_SECONDS, end):

@@ -1,4 +1,4 @@
-"""A job's conditions, in Kubeflow's words and order. The last one is what `State` shows."""
+"""A job's conditions, in Kubeflow's words and order. kubectl shows the last one as STATE."""
 
 from enum import StrEnum
 
@@ -40,7 +40,10 @@ def sentence(draft: Draft, predicate: str) -> str:
 
 
 def put(draft: Draft, state: State, message: str, *, value: bool = True, reason: str = "") -> None:
-    """A new status or reason moves the condition to the end; a new message changes nothing."""
+    """Sets a condition. A new status or reason moves it to the end of the list.
+
+    If only the message differs, the condition stays as it is.
+    """
     now, old = draft.timestamp, find(draft.status, state)
     new = Condition(state.value, str(value), reason or state.reason, message, now, now)
     if old and old.status == new.status:
@@ -62,7 +65,7 @@ def mark_running(draft: Draft) -> None:
 
 
 def mark_final(draft: Draft, state: State, message: str) -> None:
-    """`Running` turns False where it stands, keeping its reason and times."""
+    """Adds Succeeded or Failed. Running turns False, and keeps its place, reason and times."""
     remove(draft, State.RESTARTING)
     draft.status.conditions = [
         msgspec.structs.replace(c, status="False") if c.type == State.RUNNING else c

@@ -14,7 +14,10 @@ from xgbctl.protocol.reports import Report
 
 @dataclass(frozen=True, slots=True)
 class Observed:
-    """The world around one job. The children bear its name; `plan` checks who owns them."""
+    """What is known of the cluster around one job.
+
+    The children are found by the job's name, so `plan` still checks who owns each.
+    """
 
     pods: Sequence[Pod] = ()
     services: Sequence[Child] = ()
@@ -56,7 +59,7 @@ class Delete:
     kind: Kind
     name: str
     uid: str
-    # Without waiting for the kubelet to confirm that the pod has stopped.
+    # Delete without waiting for the kubelet to confirm that the pod has stopped.
     force: bool = False
 
 
@@ -78,27 +81,28 @@ class Transition(StrEnum):
 
 @dataclass(slots=True)
 class Plan:
-    """Save `status` first, and do the rest only if that worked.
+    """What to do for one job. Save `status` first, and do the rest only if that worked.
 
-    A decision is then on record before anything is done about it, and one that was made from an
-    outdated job is stopped by the conflict. With no status to save, check that the job is current.
+    That puts each decision on record before it is acted on. It also stops a plan that was made from
+    an outdated job, because the save then fails with a conflict. If there is no status to save,
+    read the job from the API server and check that it has not changed.
     """
 
-    # None if it has not changed.
+    # None if the status has not changed.
     status: Status | None = None
     # Only counts have changed, so the write may wait for more of them.
     status_can_wait: bool = False
-    # The plan would do harm if the set of pods were outdated: check that first.
+    # The plan would do harm if the cached pods were outdated, so list the pods before acting.
     needs_fresh_pods: bool = False
     deletes: list[Delete] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     creates: list[Create] = field(default_factory=list)
     events: list[PlannedEvent] = field(default_factory=list)
     transitions: list[Transition] = field(default_factory=list)
-    # Pod addresses. The first that gives a report speaks for the job.
+    # The addresses of the pods to ask for a report, in order. The first report is used.
     ranks_to_ask: tuple[str, ...] = ()
     nodes_to_check: set[str] = field(default_factory=set)
-    # Seconds until time alone calls for another pass.
+    # Seconds until the job needs another pass even if nothing changes.
     wake_after: float | None = None
 
     @property

@@ -17,7 +17,7 @@ def update(draft: Draft, workers: int) -> None:
         pods = list(draft.pods.values())
     for pod in pods:
         count = counts.setdefault(role_of(draft.name, pod.name).value, ReplicaStatus())
-        # A pod that we or others are taking away has not failed, however it exits.
+        # A pod that is being deleted, by us or by others, has not failed, however it exits.
         leaving = attempt is None or pod.deleting
         if pod.failed and not leaving:
             count.failed += 1
@@ -47,7 +47,10 @@ def include_culprit(draft: Draft, cause: Cause) -> None:
 
 
 def update_after_failure(draft: Draft, workers: int) -> None:
-    """`active` follows the survivors down. The rest never falls, so clean-up hides nothing."""
+    """Updates a failed job's counts: `active` falls as the remaining pods stop.
+
+    `succeeded` and `failed` never fall, so that deleting the pods does not erase them.
+    """
     counts = {}
     for role, before in draft.status.replica_statuses.items():
         pods = [pod for name, pod in draft.pods.items() if role_of(draft.name, name) == role]

@@ -1,4 +1,4 @@
-"""What `status.cause` says: the most telling thing that stands in the job's way."""
+"""Chooses `status.cause`: of all that hinders a job, the thing that best explains it."""
 
 import msgspec
 
@@ -20,7 +20,7 @@ def report(draft: Draft, obstacle: Cause | None) -> None:
     before = draft.status.cause
     draft.status.cause = obstacle or _why_it_restarted(draft)
     if obstacle is None or obstacle is draft.observed.refusal:
-        return  # A refusal is announced each time that it happens.
+        return  # The writer already sends an Event for each refused create.
     if before is None or before.reason != obstacle.reason:
         draft.warn(obstacle.reason, obstacle.message)
 
@@ -53,7 +53,10 @@ def stuck_stopping(draft: Draft) -> Cause | None:
 
 
 def revise_culprit(draft: Draft, attempt: Attempt) -> None:
-    """A job may fail on a peer's exit before the report of the kill behind it has arrived."""
+    """Moves the blame for a failed job to an out-of-memory kill that was reported late.
+
+    The kill makes the other ranks exit, and one of those exits may have failed the job first.
+    """
     blamed = draft.status.cause
     if blamed is None or blamed.time is None or blamed.reason == "OOMKilled":
         return
@@ -69,7 +72,11 @@ def revise_culprit(draft: Draft, attempt: Attempt) -> None:
 
 
 def _why_it_restarted(draft: Draft) -> Cause | None:
-    """A pod's failure stays in view until the job runs again; other causes, until it has pods."""
+    """The cause of the latest restart, for as long as the status should still show it.
+
+    A pod's failure is shown until the job runs again. Any other cause, such as a resize, is shown
+    until the job has pods again.
+    """
     attempt = draft.live_attempt
     is_whole = attempt is not None and attempt.running and not attempt.replacing
     if draft.policy.suspend or not draft.status.history or is_whole:
@@ -99,7 +106,11 @@ def _cannot_start(pod: Pod) -> Cause | None:
 
 
 def _node_silent(pod: Pod) -> Cause | None:
-    """The node controller marks such a pod unready and leaves the kubelet's last word alone."""
+    """Detects a pod whose node has stopped answering.
+
+    The node controller then sets the pod's Ready to False, while its ContainersReady, which the
+    kubelet wrote, stays True.
+    """
     unready = pod.condition("Ready", "False")
     if unready is None or unready.reason == "ReadinessGatesNotReady":
         return None

@@ -71,7 +71,7 @@ class Draft:
         self.plan.events.append(PlannedEvent("Warning", reason, message))
 
     def has_elapsed(self, seconds: float, since: datetime) -> bool:
-        """Whether that time has come. If not, the job is woken when it does."""
+        """Whether `seconds` have passed since `since`. If not, plans a pass for when they have."""
         remaining = seconds - (self.now - since).total_seconds()
         if remaining > 0 and (self.plan.wake_after is None or remaining < self.plan.wake_after):
             self.plan.wake_after = remaining
@@ -91,13 +91,16 @@ class Draft:
 
 
 def belongs(pod: Pod, attempt: Attempt) -> bool:
-    """A pod with no number was made by another controller, for the attempt that we took over."""
+    """Whether the pod is part of this attempt, and is not marked for replacement.
+
+    A pod with no attempt number was made by another controller, for the attempt that we took over.
+    """
     retired = pod.incarnation < attempt.replacing.get(pod.name, 0)
     return pod.attempt in (attempt.number, 0) and not retired
 
 
 def _copy(status: Status) -> Status:
-    """The policies set fields of the status and its attempt, and replace what lies deeper."""
+    """Copies the status and its attempt. Policies replace deeper values and never edit them."""
     return msgspec.structs.replace(status, attempt=copy.copy(status.attempt))
 
 

@@ -19,7 +19,7 @@ _ADMISSION_SECONDS = 3
 
 @dataclass(frozen=True)
 class GangScheduler:
-    """The value of `--gang-scheduler-name`. Any name but Volcano's is a scheduler-plugins one."""
+    """The value of `--gang-scheduler-name`: Volcano, or else a scheduler-plugins scheduler."""
 
     flag: str
 
@@ -93,7 +93,7 @@ def why_not_admitted(draft: Draft, group: PodGroup, attempt: Attempt) -> Cause |
 
 
 def _requests_of(members: int, draft: Draft, spec: Spec) -> Quantities:
-    """Of that many pods, those of the higher priority class first, and the master on a tie."""
+    """The total requests of `members` pods: the higher priority class first, else the master."""
     roles = [
         (role, spec.xgb_replica_specs[role].pod_spec()) for role in Role if spec.replicas(role)
     ]
@@ -108,6 +108,6 @@ def _requests_of(members: int, draft: Draft, spec: Spec) -> Quantities:
 
 
 def _comparable(spec: PodGroupSpec) -> Json:
-    """Schedulers write quantities back in their own spelling."""
+    """The spec with its quantities parsed, since a scheduler may rewrite 1500m as 1.5."""
     amounts = quantities.parse_all(spec.min_resources)
     return msgspec.structs.asdict(spec) | {"min_resources": amounts}

@@ -1,7 +1,8 @@
 """Pods of a runtime job on nodes that are lost.
 
 Kubernetes keeps such a pod for five minutes, and then for ever as Terminating, because it may still
-be running. Ranks are fenced by incarnation, so here it is safe to remove the pod by force.
+be running. In a runtime job it is safe to remove the pod by force: its replacement has a higher
+incarnation, so the group refuses the old pod if that comes back.
 """
 
 from xgbctl.job import pod_failures
@@ -24,7 +25,7 @@ def failure(draft: Draft, rank: Rank, pod: Pod) -> PodFailure | None:
 
 
 def attend(draft: Draft) -> None:
-    """Asks after the nodes of pods in doubt, and frees the names that lost nodes hold."""
+    """Asks for a check of each suspect pod's node, and force-deletes pods stuck on lost nodes."""
     for pod in draft.pods.values():
         if _in_doubt(draft, pod):
             draft.plan.nodes_to_check.add(pod.spec.node_name)
@@ -46,7 +47,7 @@ def _in_doubt(draft: Draft, pod: Pod) -> bool:
     if pod.status.phase == "Pending":
         created = pod.metadata.creation_timestamp
         return created is not None and draft.has_elapsed(_STARTING_SECONDS, created)
-    # The pods of a Node that was deleted stay Ready for a minute, but their peers miss them.
+    # A deleted Node's pods stay Ready for a minute, but their peers report them missing sooner.
     return pod.condition("Ready", "False") is not None or pod.name in _missed(draft)
 
 

@@ -1,7 +1,7 @@
-"""From a job, the world around it and the time, to what should be done next.
+"""Decides what to do next for a job, given the job, what is observed around it, and the time.
 
 `plan` is level-triggered: it depends on no earlier call, and a plan that was carried out only in
-part is completed by the next one. The order of the steps below is the order of precedence.
+part is completed by the next one. Where two steps below disagree, the earlier one wins.
 """
 
 from datetime import datetime
@@ -100,13 +100,13 @@ def _enforce_policies(draft: Draft, spec: Spec) -> None:
 
 
 def _is_wrapping_up(draft: Draft, attempt: Attempt) -> bool:
-    """Only the master's sidecars are left, and its success outweighs any worker's failure."""
+    """Whether the master has succeeded and waits for its sidecars. Failures no longer count."""
     master = draft.unfinished_ranks(attempt)[0].pod
     return master is not None and master.work_done and not master.stopped
 
 
 def _follow_resize(draft: Draft, spec: Spec, attempt: Attempt) -> None:
-    """Every pod was told the size of the group, so none of them can stay."""
+    """Restarts all pods if the number of workers has changed: each has the old WORLD_SIZE."""
     if attempt.workers != spec.workers:
         cause = Cause("Resized", f"Its workers went from {attempt.workers} to {spec.workers}.")
         attempts.restart(draft, attempt, cause, "it was resized")
@@ -121,7 +121,7 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
             return
         attempt = attempts.begin_next(draft, attempt, spec.workers, quota.pause(draft, attempt))
     if attempt.failure_seen_time:
-        return  # The verdict is seconds away.
+        return  # A failure is being judged, which takes a few seconds. Create nothing meanwhile.
     obstacle = provisioning.provide(draft, spec, attempt, scheduler)
     attempts.note_running(draft, attempt)
     obstacle = obstacle or diagnosis.stuck_in_attempt(draft, attempt)
@@ -132,7 +132,10 @@ def _run(draft: Draft, spec: Spec, scheduler: GangScheduler | None) -> None:
 
 
 def _clear_away(draft: Draft) -> bool:
-    """Whether the attempt's pods are gone. No new rank may meet an old one."""
+    """Deletes an ended attempt's pods, and returns whether all are gone.
+
+    The next attempt must wait for that, or a new rank could connect to an old one.
+    """
     draft.delete(Kind.POD, draft.pods.values())
     if quota.has_yielded(draft):
         draft.delete(Kind.SERVICE, draft.services.values())

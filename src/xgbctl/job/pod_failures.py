@@ -1,7 +1,8 @@
 """How pods fail, and which of several failures came first.
 
-When one rank dies, its peers exit within milliseconds, with errors that look like their own.
-Kubelets report all this in any order and to the whole second, so time alone cannot tell.
+When one rank dies, its peers exit within milliseconds, with errors that look like their own. We
+call such an exit an echo. Kubelets report exits in any order and only to the whole second, so the
+times alone cannot tell an echo from its cause.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ _SIGKILL, _SIGTERM = 137, 143
 
 class Manner(Enum):
     DISRUPTED = auto()  # Deleted, drained or preempted: no fault of the job's.
-    KILLED = auto()  # By a signal that no peer's death brings about.
+    KILLED = auto()  # By SIGKILL or SIGTERM, which a peer's death does not cause.
     CRASHED = auto()  # By another signal, or before the program could exit at all.
     EXITED = auto()  # With a code below 128.
 
@@ -108,7 +109,7 @@ def restarts(pod: Pod, container: ContainerStatus) -> int:
 
 
 def first(failures: Sequence[PodFailure], now: datetime, suspect: str = "") -> PodFailure:
-    """The failure that caused the others. `suspect` was seen to fail first, and settles a tie."""
+    """The failure that caused the others. A tie goes to `suspect`, the pod seen to fail first."""
 
     def order(failure: PodFailure) -> tuple[bool, datetime, bool, bool, bool, int]:
         return (
@@ -132,7 +133,10 @@ def first(failures: Sequence[PodFailure], now: datetime, suspect: str = "") -> P
 
 
 def as_blamed(failure: PodFailure, everyone: Sequence[Rank]) -> PodFailure:
-    """Ranks that run xgbctl all repeat the group's first error, and say whose it was."""
+    """Moves a failure to the rank that its termination message blames, if that is another.
+
+    Ranks that run xgbctl all repeat the group's first error, and say which rank had it.
+    """
     blamed = failure.ending.rank
     if blamed is None or blamed == failure.rank.number or blamed >= len(everyone):
         return failure

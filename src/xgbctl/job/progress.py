@@ -13,7 +13,10 @@ _LONG_WAIT_SECONDS = 30
 
 
 def follow(draft: Draft, attempt: Attempt) -> None:
-    """The master is asked first. If it does not answer, a worker can tell that it is missed."""
+    """Chooses the ranks to ask for a report, and copies the latest report into the status.
+
+    The master is asked first. If it does not answer, a worker can report that it is missing.
+    """
     running = [
         pod.status.pod_ip
         for _, pod in draft.unfinished_ranks(attempt)
@@ -23,7 +26,7 @@ def follow(draft: Draft, attempt: Attempt) -> None:
     report, before = draft.observed.report, draft.status.progress
     if report is None:
         return
-    # A new master starts from nothing, until a survivor has handed it the model.
+    # A new master reports round 0 until a survivor has sent it the model, so keep the old figures.
     if before and report.progress.phase in ("Starting", "Loading", "Waiting"):
         after = _stalled(before, report.progress.phase)
         after.checkpoint_round = report.progress.checkpoint_round or before.checkpoint_round
@@ -38,13 +41,13 @@ def follow(draft: Draft, attempt: Attempt) -> None:
 
 
 def pause(draft: Draft) -> None:
-    """Nothing is training, so there is no phase and no time left to speak of."""
+    """Clears the phase and the time left, because nothing is training."""
     if draft.status.progress:
         draft.status.progress = _stalled(draft.status.progress, phase="")
 
 
 def take_result(draft: Draft, attempt: Attempt) -> None:
-    """The final figures are in the master's termination message, so they arrive without a poll."""
+    """Copies the final figures from the master's termination message, which needs no poll."""
     name = ranks(draft.name, 0)[0].name
     for pod in (draft.pods.get(name), *(p for p in draft.observed.departed if p.name == name)):
         ended = pod.main.state.terminated if pod and pod.main else None

@@ -41,7 +41,7 @@ def provide(
         if podless and not scheduler.admitted(group):
             return gang.why_not_admitted(draft, group, attempt)
     if attempt.runtime and not draft.observed.master_address:
-        podless = []  # They are to be handed that address.
+        podless = []  # Pods wait for the master's Service, since they are given its address.
     if not (podless or serviceless):
         return None
 
@@ -75,12 +75,17 @@ def warn_of_overrides(draft: Draft, spec: Spec, scheduler: GangScheduler | None)
 def _delete_surplus_services(draft: Draft, attempt: Attempt, served: list[Rank]) -> None:
     wanted = {rank.name for rank in served}
     if bool(draft.observed.master_address) != attempt.runtime:
-        wanted.remove(served[0].name)  # It was made before the runtime annotation changed.
+        # This Service is of the wrong kind: the runtime annotation has changed since it was made.
+        wanted.remove(served[0].name)
     draft.delete(Kind.SERVICE, (s for name, s in draft.services.items() if name not in wanted))
 
 
 def _delete_strays(draft: Draft, attempt: Attempt, everyone: list[Rank]) -> bool:
-    """Returns whether any is left that a new rank must not meet. Retired pods are fenced off."""
+    """Deletes the pods that are not part of the attempt. Returns whether new pods must wait.
+
+    They need not wait for a pod that is being replaced in place, since the group refuses its old
+    incarnation.
+    """
     wanted = {rank.name for rank in everyone}
     strays = [p for name, p in draft.pods.items() if name not in wanted or not belongs(p, attempt)]
     draft.delete(Kind.POD, strays)
@@ -88,7 +93,10 @@ def _delete_strays(draft: Draft, attempt: Attempt, everyone: list[Rank]) -> bool
 
 
 def _taken_name(draft: Draft, podless: list[Rank], serviceless: list[Rank]) -> Cause | None:
-    """We adopt nothing, and start nothing beside a stranger that our ranks would dial."""
+    """Finds an object that has a name the job needs, and that the job does not own.
+
+    Such an object is never adopted. Nothing is started beside it, as the ranks would connect to it.
+    """
     observed = draft.observed
     holders: list[tuple[Kind, set[str], list[Child]]] = [
         (Kind.POD, {rank.name for rank in podless}, list(observed.pods)),

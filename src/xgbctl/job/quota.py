@@ -1,7 +1,8 @@
-"""Jobs that each hold part of a ResourceQuota would wait for one another for ever.
+"""Keeps jobs that each hold part of a ResourceQuota from waiting for one another for ever.
 
-So a job that is short of quota while another one is too gives back what it has, and stays away
-for longer than the other takes to try again. Each job has its own timing, so they fall out of step.
+If a job is short of quota while another one is too, it deletes its pods, and pauses for longer than
+the other job takes to try again. Each job gets its own delays, so two jobs do not keep giving way
+at the same moment.
 """
 
 import zlib
@@ -42,5 +43,5 @@ def pause(draft: Draft, attempt: Attempt) -> float:
 
 
 def _spread(draft: Draft, attempt: Attempt) -> float:
-    """From 1 to 2: as good as random between jobs, yet the same on every pass."""
+    """A factor from 1 to 2 that differs between jobs and attempts, but not between passes."""
     return 1 + zlib.crc32(f"{attempt.number}/{draft.job.metadata.uid}".encode()) / 2**32

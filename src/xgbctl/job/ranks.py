@@ -9,7 +9,7 @@ class Rank(NamedTuple):
     number: int
     role: Role
     replica_index: int
-    # Of its pod, and of its Service.
+    # The name of the rank's pod, and of its Service.
     name: str
 
 

@@ -1,7 +1,8 @@
-"""In-place recovery, for a job whose ranks can re-enter a group: only the lost pods are replaced.
+"""In-place recovery of a runtime job: only the lost pods are replaced.
 
-The survivors do not exit, so there are no echoes to wait out. Each replacement has a higher
-incarnation than any pod before it, which is how the ranks shut out one that comes back.
+The surviving ranks do not exit, so a failure is judged at once, with no wait for echoes (see
+`pod_failures`). Each replacement has a higher incarnation than any pod before it, which lets the
+ranks refuse an old pod that comes back.
 """
 
 from datetime import datetime
@@ -18,7 +19,8 @@ from xgbctl.protocol.reports import Missing
 
 # A script may install packages or fetch files before it calls `xgbctl.train`.
 DEFAULT_STARTUP_SECONDS = 900
-# At a normal finish the master may miss a worker for a moment.
+# How long the master may report a finished worker as missing. That happens briefly at a normal
+# finish too.
 _LEFT_EARLY_SECONDS = 10
 
 
@@ -68,7 +70,10 @@ def _failures(draft: Draft, attempt: Attempt, unfinished: list[UnfinishedRank]) 
 
 
 def _without_unborn(draft: Draft, attempt: Attempt, found: list[PodFailure]) -> list[PodFailure]:
-    """A pod that is taken away before the group has run with it is made again, and no more."""
+    """Drops the disruptions of pods that the group has not yet run with.
+
+    Such a pod is simply created again, and that does not count as a restart.
+    """
     unborn = [
         failure
         for failure in found

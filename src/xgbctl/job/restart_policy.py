@@ -1,4 +1,7 @@
-"""`restartPolicy` and `backoffLimit`. No rank can rejoin a plain collective, so all restart."""
+"""`restartPolicy` and `backoffLimit`.
+
+Outside a runtime job no rank can rejoin a running group, so a retry restarts all pods.
+"""
 
 from collections.abc import Sequence
 
@@ -10,8 +13,8 @@ from xgbctl.job.ranks import Rank, ranks
 from xgbctl.job.spec import RestartPolicy, Spec
 from xgbctl.job.status import Attempt
 
-# Programs rely on the kubelet's restarts to outwait DNS and late peers. Once all have run
-# together for this long, we take the group to have formed.
+# Many programs crash until DNS and their peers are ready, and rely on the kubelet to restart them.
+# Once all have run together for this long, we take the group to have formed.
 STARTUP_SECONDS = 60
 MAX_DELAY_SECONDS = 300
 
@@ -45,7 +48,10 @@ def retry(
     found: list[PodFailure],
     only: Sequence[Rank] = (),
 ) -> None:
-    """A disruption is retried at once and for free. Anything else needs a retry to be left."""
+    """Restarts after a failure, or fails the job if `backoffLimit` is used up.
+
+    A disruption, such as a preemption, is retried at once and does not count against the limit.
+    """
     free = culprit.manner is Manner.DISRUPTED
     if free or _spend_retries(draft, 1, culprit):
         delay = 0 if free else retry_delay(draft.status.retries)
@@ -69,7 +75,7 @@ def _failures(attempt: Attempt, unfinished: list[UnfinishedRank]) -> list[PodFai
             during_startup = attempt.startup_restarts.get(str(rank.number), 0)
             if pod_failures.restarts(pod, pod.main) > during_startup:
                 found.append(pod_failures.of_container(rank, pod.main))
-    # Until the group has run, a deleted pod is simply made again, unless it took others along.
+    # Until all pods have run, a deleted pod is simply created again, unless another has failed too.
     deleted = {rank for rank, pod in unfinished if pod and pod.deleting}
     if not attempt.running and all(failure.rank in deleted for failure in found):
         return []
@@ -80,7 +86,7 @@ def _judge(draft: Draft, spec: Spec, attempt: Attempt, found: list[PodFailure]) 
     suspicion = draft.status.cause if attempt.failure_seen_time else None
     first = pod_failures.first(found, draft.now, suspicion.pod if suspicion else "")
     culprit = pod_failures.as_blamed(first, ranks(draft.name, attempt.workers))
-    draft.plan.needs_fresh_pods = True  # A pod that we have yet to see is not lost.
+    draft.plan.needs_fresh_pods = True  # A pod that the cache lacks may not be lost.
     final = is_final(spec, culprit)
     if (final or culprit.lost_a_peer) and _may_be_an_echo(draft, spec, attempt, culprit):
         draft.status.cause = culprit.cause
@@ -100,7 +106,10 @@ def _because(culprit: PodFailure, found: list[PodFailure]) -> str:
 
 
 def _may_be_an_echo(draft: Draft, spec: Spec, attempt: Attempt, culprit: PodFailure) -> bool:
-    """Whether to wait: a failure that we would retry may be the cause, and not reported yet."""
+    """Whether to delay the verdict, because this exit may be the echo of another failure.
+
+    That other failure may not have been reported yet, and may be one that we would retry.
+    """
     policies = {replica.restart_policy for replica in spec.xgb_replica_specs.values()}
     certain = culprit.from_outside or culprit.ending.permanent or attempt.workers == 0
     if certain or policies == {RestartPolicy.NEVER}:
@@ -121,7 +130,10 @@ def _spend_retries(draft: Draft, count: int, culprit: PodFailure) -> bool:
 
 
 def _follow_startup(draft: Draft, attempt: Attempt, unfinished: list[UnfinishedRank]) -> None:
-    """Count the kubelet's restarts. One crash fells every rank, so the worst one sets the count."""
+    """Counts the kubelet's container restarts during start-up against `backoffLimit`.
+
+    One crash brings down every rank, so only the rank with the most restarts counts.
+    """
     pods = [(rank, pod) for rank, pod in unfinished if pod and not pod.deleting]
     if all(pod.spec.restart_policy == RestartPolicy.NEVER for _, pod in pods):
         return
@@ -142,7 +154,10 @@ def _follow_startup(draft: Draft, attempt: Attempt, unfinished: list[UnfinishedR
 
 
 def _own_containers(pod: Pod) -> tuple[ContainerStatus, ...]:
-    """Init containers matter only until the program has started; later they are sidecars."""
+    """The containers whose restarts count: the init containers, and then only the main one.
+
+    An init container that still runs once the program has started is a sidecar.
+    """
     if pod.main and pod.status.phase != "Pending":
         return (pod.main,)
     return pod.status.init_container_statuses

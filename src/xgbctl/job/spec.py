@@ -36,7 +36,7 @@ class JobMetadata(Identity):
 
 class XGBoostJob(ApiStruct):
     metadata: JobMetadata
-    # Left as JSON: that is compact, and a malformed spec then spoils only its own job's pass.
+    # Kept as JSON. That is compact, and a malformed spec then fails only its own job's pass.
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: Status = msgspec.field(default_factory=Status)
 
@@ -139,12 +139,12 @@ _POLICY_ONLY = msgspec.json.Decoder(_PolicyOnly)
 
 
 def read_run_policy(job: XGBoostJob) -> RunPolicy:
-    """The run policy alone, which holds even for a job whose replicas are malformed."""
+    """Reads only the run policy, which applies even to a job whose replicas are malformed."""
     try:
         policy = _POLICY_ONLY.decode(job.spec).run_policy
     except msgspec.ValidationError:
         return RunPolicy()  # The defaults delete nothing, and `read_spec` reports the error.
-    # Only a looser CRD stores a negative limit. Ignoring it is the reading that destroys nothing.
+    # A negative limit can come only from a looser CRD. Ignore it, since that deletes nothing.
     for limit in ("ttl_seconds_after_finished", "active_deadline_seconds", "backoff_limit"):
         if (getattr(policy, limit) or 0) < 0:
             setattr(policy, limit, None)

@@ -1,4 +1,4 @@
-"""A job's `status`: Kubeflow's fields, then ours. It is all the memory that the operator has."""
+"""A job's `status`: Kubeflow's fields, then ours. The operator stores nothing anywhere else."""
 
 from datetime import datetime
 
@@ -32,28 +32,29 @@ class Cause(ApiStruct):
 
 
 class Attempt(ApiStruct):
-    """One generation of pods. It ends in the status first; only then are its pods deleted."""
+    """One run of all of a job's pods. Its end is saved in the status before they are deleted."""
 
     number: int
     workers: int
-    # In the future while a retry is held back.
+    # This lies in the future while the job pauses before the attempt.
     start_time: datetime
-    # Every pod has run, so one that is missing was lost.
+    # Every pod has been seen running, so a pod that is missing from now on was lost.
     running: bool = False
-    # Start-up is over: from now on, a container's restart breaks the group.
+    # Start-up is over: from now on, a container's restart makes us restart all pods.
     settled: bool = False
     finished_ranks: list[int] = []
     # By rank, the container restarts that were left to the kubelet.
     startup_restarts: dict[str, int] = {}
-    # When we first saw a failure that may yet prove to be the echo of another.
+    # When we first saw a failure that may turn out to have been caused by another rank's.
     failure_seen_time: datetime | None = None
     end_time: datetime | None = None
     retry_time: datetime | None = None
-    # That of the newest pod of a runtime job.
+    # The incarnation of the newest pod of a runtime job.
     incarnation: int = 0
-    # Lost pods are replaced singly.
+    # Whether this is a runtime job, whose lost pods are replaced one by one.
     runtime: bool = False
-    # By pod name, the incarnation of a replacement that has yet to run. Older pods are retired.
+    # By pod name, the incarnation of a replacement that has yet to run. A pod of that name with a
+    # lower incarnation is to be deleted.
     replacing: dict[str, int] = {}
 
 

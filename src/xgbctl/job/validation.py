@@ -17,7 +17,8 @@ from xgbctl.job.spec import Container, ReplicaSpec, RestartPolicy, Spec, XGBoost
 
 # Each pod gets every worker's name in one variable, and Linux caps a variable at 128 KiB.
 MAX_WORKERS = 1024
-# Of a spec as JSON, and of that times its pods. CEL cannot measure either.
+# The largest spec as JSON, and the largest spec times its number of pods. CEL cannot measure
+# either.
 MAX_SPEC_BYTES = 512 << 10
 MAX_JOB_BYTES = 64 << 20
 _DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
@@ -40,7 +41,7 @@ class Named(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule(Generic[T]):
-    # Relative to what the rule is given.
+    # The field to blame, relative to the value that the rule checks.
     field: str
     message: str
     cel: str
@@ -80,8 +81,8 @@ JOB_RULES: list[Rule[Named]] = [
     ),
 ]
 
-# The API server runs every rule on every status write, and a step through a pod's spec is slow.
-# So these are given only the list of containers.
+# The API server runs every rule on every status write, and CEL is slow to reach into a pod's spec.
+# So these rules are attached directly to the list of containers.
 CONTAINERS = ".template.spec.containers"
 CONTAINER_RULES: list[Rule[list[Container]]] = [
     Rule(
@@ -114,7 +115,7 @@ def broken_rules(name: str, spec: Spec) -> Iterator[Problem]:
 
 
 def size_problems(size: int, spec: Spec) -> list[Problem]:
-    """Every pod is a copy of a template, which the API server and each watcher must carry."""
+    """Limits the spec's size. Each pod copies a template, which burdens server and watchers."""
     limit = min(MAX_SPEC_BYTES, MAX_JOB_BYTES // max(1, min(spec.workers, MAX_WORKERS) + 1))
     message = (
         f"its {size >> 10} KiB are over the limit of {limit >> 10} KiB for this many pods; "
@@ -124,7 +125,7 @@ def size_problems(size: int, spec: Spec) -> list[Problem]:
 
 
 def runnable_spec(job: XGBoostJob) -> Spec:
-    """The defaulted spec of a stored job, which may never have met our schema."""
+    """The spec with its defaults. It is checked again, as a looser CRD may have admitted it."""
     try:
         spec = read_spec(job)
         problems = [*broken_rules(job.metadata.name, spec), *_schema_problems(spec)]
@@ -137,7 +138,7 @@ def runnable_spec(job: XGBoostJob) -> Spec:
 
 
 def _schema_problems(spec: Spec) -> Iterator[Problem]:
-    """What our schema refuses and a pass cannot do without."""
+    """Repeats those checks of our CRD's schema that `plan` depends on."""
     quantities.parse_all(spec.run_policy.scheduling_policy.min_resources or {})
     if not 0 <= spec.workers <= MAX_WORKERS:
         yield Problem("spec.xgbReplicaSpecs.Worker.replicas", f"use 0 to {MAX_WORKERS}")

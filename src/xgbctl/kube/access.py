@@ -20,7 +20,7 @@ class Access:
     server: str
     namespace: str
     tls: ssl.SSLContext
-    # Seconds until it should be loaded again.
+    # Seconds until these credentials should be loaded again.
     lifetime: float
     authorization: str | None = field(default=None, repr=False)
     server_hostname: str | None = None
@@ -30,7 +30,7 @@ class Access:
 def tls_context(
     ca: str | None, certificate: str | None = None, key: str | None = None, *, verify: bool = True
 ) -> ssl.SSLContext:
-    """The same object until a file changes, because connections are pooled by context."""
+    """Returns the same context until a file changes, because aiohttp pools connections by it."""
     contents = tuple(Path(path).read_bytes() for path in (ca, certificate, key) if path)
     return _tls_context(ca, certificate, key, verify, hash(contents))
 
@@ -51,7 +51,7 @@ def _tls_context(
 
 
 def proxy_for(server: str, configured: str | None) -> str | None:
-    """Resolved once, since aiohttp's own look-up costs a thread hop on every request."""
+    """The proxy to use, if any. aiohttp's own look-up would cost a thread hop on each request."""
     url = urlsplit(server)
     direct = (
         url.hostname == "localhost" or proxy_bypass(url.netloc) or _in_direct_range(url.hostname)

@@ -24,7 +24,7 @@ _KEEPALIVE_SECONDS = 30
 
 
 class Client:
-    """Each client has its own connections and its own cap, so that none can starve another."""
+    """Each client has its own connections and `max_in_flight`, so a busy one delays no other."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Client:
     async def stream(
         self, path: str, query: Mapping[str, str], silence: float
     ) -> AsyncGenerator[bytes, None]:
-        """The chunks of a response that has no deadline, until `silence` seconds bring none."""
+        """Yields a response's chunks. It has no deadline, but ends after `silence` idle seconds."""
         timeout = aiohttp.ClientTimeout(total=None, connect=10, sock_read=silence)
         async with self._exchange("GET", path, query, None, timeout) as response:
             if response.status != 200:
@@ -136,7 +136,7 @@ class Client:
                 "application/merge-patch+json" if patch else "application/json"
             )
         if method != "GET":
-            self._before_write()  # Last of all, since every wait above may have been long.
+            self._before_write()  # Check just before sending: the waits above may have been long.
         try:
             async with self._session.request(
                 method,

@@ -24,7 +24,7 @@ class Credentials:
             return self._access
 
     def reject(self, access: Access) -> None:
-        """The server refused these. Many requests may say so, and one reload serves them all."""
+        """Drops credentials that the server refused. Many refusals cause only one reload."""
         if self._access is access:
             self._access = None
 

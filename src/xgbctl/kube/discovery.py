@@ -26,9 +26,9 @@ async def is_served(client: Client, resource: Resource) -> bool:
 
 
 async def schema_url(client: Client, resource: Resource) -> str:
-    """It holds a hash of the document, so a large one need be fetched only when this changes.
+    """The URL of the resource's OpenAPI document. Raises `KeyError` until a new CRD is published.
 
-    Raises `KeyError` until a new CRD has been published.
+    The URL holds a hash of the document, which is large, so fetch that only when the URL changes.
     """
     index = msgspec.json.decode(await client.get("/openapi/v3"))
     return str(index["paths"][resource.group_path.lstrip("/")]["serverRelativeURL"])

@@ -16,7 +16,7 @@ from xgbctl.kube.loader_import import Configuration, KubeConfigLoader, KubeConfi
 
 PLUGIN_TIMEOUT_SECONDS = 60
 
-# It logs each error that it also raises.
+# The library logs each error that it also raises, which would report it twice.
 logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
 
 
@@ -45,8 +45,9 @@ class Kubeconfig:
 
     async def _load(self) -> Access:
         merger = KubeConfigMerger(self._paths)
-        # The first file's choice wins, as in kubectl; the library would take the last one's. The
-        # choice then stays, so that `kubectl config use-context` cannot move us to another cluster.
+        # The first file's current context wins, as in kubectl; the library would take the last
+        # file's. We then keep it, so that `kubectl config use-context` cannot move a running
+        # process to another cluster.
         choices = (file.get("current-context") for file in merger.config_files.values())
         self._context = self._context or next(filter(None, choices), None)
         if self._context is None:

@@ -24,9 +24,9 @@ _PAGE = msgspec.json.Decoder(Page)
 
 
 async def pages(client: Client, selection: Selection) -> AsyncIterator[Page]:
-    """One snapshot, and the newest: no resource version is given, so none from the past is served.
+    """Yields the pages of one consistent list. No resource version is sent, so it is current.
 
-    Raises `ExpiredError` if the snapshot is compacted away between two pages.
+    Raises `ExpiredError` if etcd compacts that list's version away between two pages.
     """
     query = selection.query | {"limit": str(PAGE_SIZE)}
     while True:

@@ -23,7 +23,7 @@ class Permission(NamedTuple):
 
 
 async def lacking(client: Client, needed: Sequence[Permission]) -> str:
-    """Such as "get, list pods in namespace a; get nodes". Empty if all are granted."""
+    """The missing permissions, such as "get, list pods in namespace a; get nodes", or ""."""
     verdicts = await asyncio.gather(*(_is_allowed(client, permission) for permission in needed))
     missing: dict[str, list[str]] = {}
     for permission, allowed in zip(needed, verdicts, strict=True):

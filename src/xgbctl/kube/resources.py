@@ -18,7 +18,7 @@ class Resource:
         return f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        """With no namespace: every namespace, or a resource that has none."""
+        """Leave out `namespace` to cover all namespaces, or for a cluster-wide resource."""
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         tail = f"/{quote(name, safe='')}" if name else ""
         return f"{self.group_path}{scope}/{self.plural}{tail}"

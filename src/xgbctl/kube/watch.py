@@ -10,8 +10,8 @@ from xgbctl.kube.client import Client
 from xgbctl.kube.errors import UnreachableError, api_error
 from xgbctl.kube.resources import Selection
 
-# Bookmarks come every minute, and the server keeps 75 s of history. A connection that is silent
-# for this long is taken for dead while there is still time to resume without a list.
+# A watch that is silent for this long is taken for dead. The server sends a bookmark every minute
+# and keeps 75 s of history, so there is still time to resume without a new list.
 SILENCE_SECONDS = 70
 # Ten times the largest object that the server accepts.
 MAX_LINE_BYTES = 32 << 20
@@ -26,7 +26,7 @@ _EVENT = msgspec.json.Decoder(WatchEvent)
 
 
 class LineSplitter:
-    """Reassembles lines from chunks. A last line with no newline may be cut, and stays `rest`."""
+    """Reassembles lines from chunks. An unfinished last line stays in `rest`."""
 
     def __init__(self) -> None:
         self._partial = bytearray()

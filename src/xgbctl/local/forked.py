@@ -1,4 +1,4 @@
-"""A rank that is a function of ours: a fork shares the launcher's imports, in time and memory."""
+"""Runs a rank as a fork of the launcher, which saves the time and memory of its imports."""
 
 import multiprocessing
 import os
@@ -10,7 +10,7 @@ from xgbctl.runtime.process.forking import die_with_parent
 
 Function = Callable[[], None]
 
-# Elsewhere, the system's libraries do not survive a fork.
+# Outside Linux, the system's libraries do not survive a fork.
 _CONTEXT = (
     multiprocessing.get_context("fork")
     if sys.platform == "linux"
@@ -19,7 +19,7 @@ _CONTEXT = (
 
 
 class Forked:
-    """As much of `subprocess.Popen` as a pod needs. Like a command, it leads a new session."""
+    """The part of `subprocess.Popen` that `PodProcess` needs. The child leads a new session."""
 
     stdout = None
 
@@ -29,7 +29,7 @@ class Forked:
         with reader:
             with writer:
                 self._process.start()
-            reader.poll(None)  # Until it has its session, a signal to that would reach nobody.
+            reader.poll(None)  # Wait for the child's `setsid`, or `killpg` would miss it.
         self.pid = self._process.pid or 0
 
     def poll(self) -> int | None:

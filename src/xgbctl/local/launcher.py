@@ -33,9 +33,10 @@ from xgbctl.local.process_spec import LOOPBACK, not_honoured, process_spec_of
 from xgbctl.local.waiting import Waiter
 from xgbctl.protocol.reports import Report
 
-# Someone is waiting at a terminal. A second Ctrl-C ends even this.
+# The grace period after Ctrl-C is short, since someone is waiting. A second Ctrl-C ends it.
 _INTERRUPTED_GRACE_SECONDS = 5
-# For `--workers`. What kills a rank that often, such as a lack of memory, will do so again.
+# The retries of a `--workers` run. Whatever kills a rank this often, such as a lack of memory, will
+# do so again.
 _MOST_REPLACEMENTS = 5
 
 
@@ -82,7 +83,7 @@ def _job_from(manifest: Json) -> XGBoostJob:
         "annotations": given.get("annotations") or {},
         "uid": str(uuid.uuid4()),
     }
-    # An exported job has a status, which is not this run's.
+    # Leave out the status that an exported job has: it belongs to an earlier run.
     return msgspec.json.decode(
         msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=XGBoostJob
     )
@@ -161,7 +162,10 @@ class _Launcher:
             self._wait(min(wake_after, self._report_due - time.monotonic()))
 
     def _follow(self, addresses: tuple[str, ...]) -> bool:
-        """Whether there is a new report. An old one says nothing of other processes."""
+        """Asks the ranks for a report if one is due, and returns whether it asked.
+
+        When the addresses change, the last report is dropped, because it was about other processes.
+        """
         is_due = addresses == self._ranks_to_ask and time.monotonic() >= self._report_due
         if is_due or addresses != self._ranks_to_ask:
             self._ranks_to_ask = addresses
@@ -191,7 +195,8 @@ class _Launcher:
                 self._master_address = LOOPBACK
             return
         assert self._job.status.attempt
-        # The job's own port may be another job's here, and XGBoost's tracker cannot reuse one.
+        # Each attempt gets a new port. Another job on this machine may use the manifest's port, and
+        # XGBoost's tracker cannot reuse one.
         port = self._ports[self._job.status.attempt.number]
         spec = process_spec_of(create.body, port, progress_port=self._ports[create.name])
         process = PodProcess(create.body, spec, next(self._message_paths), self._function)
@@ -206,7 +211,7 @@ class _Launcher:
             self._messages[name] = process.message
             if process.pod.deleting and process.pod.stopped:
                 del self._processes[name]
-        # A rank's last words come before the news of its end.
+        # Print a rank's last output before the message that it has ended.
         self._waiter.relay_pending()
 
     def _wait(self, seconds: float) -> None:
@@ -214,7 +219,10 @@ class _Launcher:
         self._waiter.wait(min(seconds, min(times, default=math.inf) - time.monotonic()))
 
     def _wind_down(self) -> None:
-        """A cluster would leave a finished job's workers running. We give them a while."""
+        """Stops the remaining processes. A finished job's workers first get time to exit.
+
+        A cluster would leave such workers running.
+        """
         while True:
             self._update()
             running = [process for process in self._processes.values() if not process.pod.stopped]

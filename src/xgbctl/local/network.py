@@ -25,7 +25,7 @@ class Ports:
             holder = self._held.enter_context(socket.socket())
             holder.bind((LOOPBACK, 0))
             self._ports[key] = holder.getsockname()[1]
-            # Linux lets a rank listen on a port that we hold, and meanwhile gives it to no other.
+            # On Linux, holding the port keeps it from other programs, and a rank can still listen.
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             if sys.platform != "linux":
                 holder.close()
@@ -36,7 +36,7 @@ class Ports:
 
 
 def ask(addresses: Iterable[str], job_uid: str) -> Report | None:
-    """The report of the first that gives one."""
+    """Asks each address in turn, and returns the first report."""
     for address in addresses:
         connection = http.client.HTTPConnection(address, timeout=_ANSWER_SECONDS)
         with (

@@ -35,10 +35,11 @@ class PodProcess:
     def __init__(
         self, manifest: Json, spec: ProcessSpec, message_path: Path, function: Function | None
     ) -> None:
-        """With a `function`, that runs in place of the command, and writes to our own output."""
+        """If `function` is given, it runs in place of the command and shares our output."""
         self.pod = msgspec.convert(manifest, Pod)
         self.pod.metadata.uid = message_path.name
-        # Nothing is restarted in place. To a group, one rank's restart means all of theirs anyway.
+        # No process is restarted the way a kubelet restarts a container. If one rank restarts, its
+        # whole group has to anyway.
         self.pod.spec = PodPlacement("localhost", RestartPolicy.NEVER)
         self.grace_seconds = spec.grace_seconds
         self._message_path = message_path
@@ -65,7 +66,7 @@ class PodProcess:
         return min(self._signal_times.values(), default=math.inf)
 
     def stop(self, after: float = 0, longest_grace: float = math.inf) -> None:
-        """SIGTERM after that many seconds, then SIGKILL. A later call can only hasten them."""
+        """Schedules SIGTERM `after` seconds, then SIGKILL. A later call can only hasten them."""
         if self._process:
             term = time.monotonic() + after
             kill = term + min(self.grace_seconds, longest_grace)

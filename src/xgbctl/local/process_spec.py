@@ -1,4 +1,4 @@
-"""From a pod's manifest to a command line and an environment, and what is lost on the way."""
+"""Turns a pod's manifest into a command line and an environment, and lists what it ignores."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from xgbctl.protocol import variables
 LOOPBACK = "127.0.0.1"
 
 _HONOURED_IN_POD = {"containers", "restartPolicy", "terminationGracePeriodSeconds"}
-# Nothing is pulled, and nothing stands between the processes' ports.
+# `imagePullPolicy` and `ports` count as honoured: nothing is pulled, and all ports are reachable.
 _HONOURED_IN_CONTAINER = {
     "name",
     "command",
@@ -66,7 +66,7 @@ def process_spec_of(pod: Json, master_port: int, progress_port: int) -> ProcessS
                 f"{container['image']} cannot be known here: write it out as `command`"
             )
         words.insert(0, "xgbctl")
-    # "python" and "xgbctl" are those that run us, even if their environment is not activated.
+    # Find "python" and "xgbctl" in the launcher's own environment, even if it is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     return ProcessSpec(
         words,

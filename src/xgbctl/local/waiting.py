@@ -34,7 +34,7 @@ class Waiter:
         writer.setblocking(False)
         self._selector.register(self._signals, selectors.EVENT_READ)
         self._stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
-        # nohup has us ignore SIGHUP, and so we do.
+        # If SIGHUP is ignored, as under nohup, leave it ignored.
         heeded = [
             n for n in _INTERRUPTS if (n, signal.getsignal(n)) != (signal.SIGHUP, signal.SIG_IGN)
         ]
@@ -56,7 +56,7 @@ class Waiter:
         self._woken = False
 
     def relay_pending(self) -> None:
-        # Once for what a pipe holds, and once more for its end.
+        # Poll once for the data in each pipe, and once more to see whether it has closed.
         self._poll(0)
         self._poll(0)
 
@@ -73,7 +73,7 @@ class Waiter:
                 self._copy(key.data)
 
     def _copy(self, log: _Log) -> None:
-        """Whole lines only, so that two ranks never share one."""
+        """Passes on whole lines only, so that the output of two ranks never mixes in one line."""
         data = os.read(log.pipe.fileno(), _PIPE_BYTES)
         *lines, log.unfinished = (log.unfinished + data).split(b"\n")
         if log.unfinished and (not data or len(log.unfinished) >= _PIPE_BYTES):

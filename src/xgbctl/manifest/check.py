@@ -78,7 +78,7 @@ def _file_schema() -> Json:
 
 
 def _as_stored(value: Any) -> Any:
-    """The server drops a null field, and JSON does not tell 2.0 from 2."""
+    """The value as the API server would store it: with no null fields, and with 2.0 as 2."""
     if isinstance(value, dict):
         return {key: _as_stored(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
@@ -87,7 +87,7 @@ def _as_stored(value: Any) -> Any:
 
 
 def _against(schema: Json, value: Any, path: str) -> Iterator[Problem]:
-    """Only the keywords that a structural schema of ours uses."""
+    """Checks a value against a schema. It knows only the keywords that our CRD uses."""
     if schema.get("x-kubernetes-int-or-string"):
         if type(value) not in (int, str):
             yield Problem(path, "must be a whole number or text; put it in quotes")

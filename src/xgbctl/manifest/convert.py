@@ -41,7 +41,7 @@ _LEGACY_LABELS = {
 
 def convert(documents: list[Json]) -> tuple[list[Json], list[str]]:
     """Returns the documents, other kinds untouched, and what their owner should know."""
-    # A copy without aliases, so that editing a job cannot reach into what shares a part with it.
+    # Copy through JSON. That undoes YAML aliases, so an edit changes only one place.
     converted: list[Json] = json.loads(json.dumps(documents, default=str))
     legacy = any(is_job(d) and d.get("apiVersion") in _LEGACY_VERSIONS for d in converted)
     notes: list[str] = []
@@ -128,7 +128,7 @@ def _rename_container(template: Json) -> None:
 
 
 def _rename_own_labels(template: Json) -> None:
-    """A variable that is read from one of the pod's old labels would silently become empty."""
+    """Points variables that read the pod's old labels at the new ones, or they would be empty."""
     own = _mapping(_mapping(template, "metadata"), "labels")
     for part in _mappings_within(template):
         match = re.fullmatch(r"metadata\.labels\['(.+)'\]", str(part.get("fieldPath")))
@@ -155,7 +155,7 @@ def _mappings_within(value: Any) -> Iterator[Json]:
 
 
 def _mapping(parent: Json, key: str) -> Json:
-    """Anything else is left alone here, and reported when the result is checked."""
+    """The mapping under `key`, or {} for any other value, which the later check reports."""
     value = parent.get(key)
     return value if isinstance(value, dict) else {}
 

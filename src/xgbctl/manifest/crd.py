@@ -22,7 +22,8 @@ INT_OR_STRING: Json = {
     "x-kubernetes-int-or-string": True,
 }
 QUANTITY: Json = INT_OR_STRING | {"pattern": quantities.PATTERN}
-# The server does not check the format, and one stored overflow stalls every Go client's watch.
+# The API server does not enforce `format`, so the bounds are spelt out. One stored value that
+# overflows would stall the watch of every Go client.
 INT32: Json = {"type": "integer", "format": "int32", "minimum": -(2**31), "maximum": 2**31 - 1}
 _INT64: Json = {"type": "integer", "format": "int64"}
 _STRING: Json = {"type": "string"}
@@ -135,7 +136,7 @@ def _replica() -> Json:
         ),
         "template": _object(template, "The pod. Its container 'xgboost' decides the outcome."),
     }
-    # With no pod spec there is no list for the containers' rules to run on.
+    # The containers' rules do not run if the pod spec is missing, so this rule catches that.
     has_spec = replace(
         CONTAINER_RULES[0], field=CONTAINERS, cel="has(self.template) && has(self.template.spec)"
     )
@@ -226,8 +227,11 @@ def _schema_of(type_: msgspec.inspect.Type) -> Json:
 
 
 def _cel(rule: Rule[Any], scope: str = "", guard: str = "") -> Json:
-    """The rule is waived while `scope` is unchanged, so that a job which was stored under a looser
-    CRD can still get status, whatever the API server's own ratcheting covers."""
+    """A rule in the CRD's form. It is waived for an update that leaves `scope` unchanged.
+
+    A job that was stored under a looser CRD can then still have its status written, whatever the
+    API server's own validation ratcheting covers.
+    """
     return {
         "rule": f"{guard}({rule.cel})"
         f" || (oldSelf.hasValue() && oldSelf.value(){scope} == self{scope})",

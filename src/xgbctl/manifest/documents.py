@@ -13,7 +13,7 @@ from xgbctl.errors import XgbctlError
 from xgbctl.job.spec import Json
 
 MAX_BYTES = 64 << 20
-# After aliases are expanded: a few lines of them can stand for billions of values.
+# Counted with aliases expanded, since a few lines of aliases can stand for billions of values.
 MAX_VALUES = 5_000_000
 
 _TAG = "tag:yaml.org,2002:"
@@ -73,7 +73,7 @@ def read(source: str) -> list[Json]:
     except OSError as error:
         raise XgbctlError(f"cannot read {source}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
-        # libyaml's words for this name no cause, and these are the usual ones.
+        # libyaml's message for this error names no cause, so suggest the usual ones.
         hint = "; is there a tab, or a ``` fence?" if "any token" in str(error.problem) else ""
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise XgbctlError(f"{source}{line}: {error.problem}{hint}") from error
@@ -123,7 +123,7 @@ def _check_keys(mapping: yaml.MappingNode) -> None:
                 problem = f"the key {key.value!r} is given twice; is a '---' or a '-' missing?"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
-            key.tag = f"{_TAG}str"  # JSON has no other keys.
+            key.tag = f"{_TAG}str"  # In JSON, every key is text.
 
 
 def _unpack(document: object) -> Iterator[Json]:

@@ -45,14 +45,14 @@ class PriorityClass(ApiStruct):
 
 @dataclass(slots=True)
 class Notes:
-    """What is remembered of a job between passes. Losing it costs only a repeated request."""
+    """What is kept in memory about a job between passes. Losing it costs a repeated request."""
 
     departed: dict[str, Pod] = field(default_factory=dict)
     refusal: Cause | None = None
     refused_generation: int = 0
     retry_delay: float = 0
     retry_at: float = 0
-    # When a status write that is waiting for more changes must go.
+    # The time by which a delayed status write must be sent.
     status_due: float | None = None
 
     def clear_refusal(self) -> None:
@@ -81,7 +81,7 @@ class ClusterView:
             Informer(client, services, Service, self._services, on_service),
         ]
         if scope.scheduler:
-            # All of them, because Kubeflow's PodGroups have no label to select by.
+            # Watch all PodGroups, because those that Kubeflow made have no label to select by.
             groups = Selection(scope.resource(Kind.POD_GROUP), namespace)
             on_group = partial(self._on_child, Kind.POD_GROUP)
             classes = Selection(PRIORITY_CLASSES)
@@ -147,7 +147,11 @@ class ClusterView:
 
 
 def _time_to_gather(job: XGBoostJob) -> float:
-    """Children change together, and a pass for each would cost their number squared."""
+    """How long to collect changes to a job's children before its next pass.
+
+    Children change together and a pass looks at all of them, so a pass for each change would cost
+    their number squared.
+    """
     workers = job.status.attempt.workers if job.status.attempt else 0
     return max(_GATHER_SECONDS, workers * _GATHER_SECONDS_PER_POD)
 

@@ -1,6 +1,8 @@
-"""Under a CRD that prunes our status fields we would forget every attempt, so we must not act.
+"""Keeps the operator idle while the installed CRD lacks any of our status fields.
 
-The schema is read from the server's OpenAPI, which takes no permission; the CRD itself would.
+The API server would drop ("prune") those fields, and the operator would forget every attempt. The
+schema is read from the server's OpenAPI document, which needs no permission. Reading the CRD itself
+would need one.
 """
 
 import asyncio
@@ -45,7 +47,7 @@ class CrdGuard:
         self._readiness.obstacle = "the CRD has changed"
 
     def raise_alarm(self) -> None:
-        """A write has just lost fields, which is news that should not wait for the next poll."""
+        """Checks the schema now, and not at the next poll, because a write has just lost fields."""
         self._alarm.set()
 
     def _complain(self, pruned: list[str]) -> None:
@@ -58,7 +60,7 @@ class CrdGuard:
             log.error(problem)
 
     async def _pruned_fields(self) -> list[str] | None:
-        """None if there is no telling just now."""
+        """The status fields that the CRD would prune, or None if its schema is unreadable now."""
         try:
             url = await schema_url(self._client, JOBS)
             if url != self._url:

@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 def main(settings: Settings) -> int:
     logs.configure(settings.log_level)
-    gc.freeze()  # Modules live for ever, and are not worth a collector's time.
+    gc.freeze()  # The imported modules are never freed, so the collector need not scan them.
     try:
         uvloop.run(race(_until_signalled(), _run(settings)))
     except XgbctlError as error:
@@ -90,7 +90,7 @@ async def _run(settings: Settings) -> None:
             recorder, crd = Recorder(events, names.CONTROLLER), CrdGuard(reads, readiness)
             while True:
                 await crd.until_fit()
-                # New caches each time: those that were filled under another CRD hold pruned jobs.
+                # Make new caches each time: those filled under another CRD hold pruned jobs.
                 readiness.obstacle = "the caches are filling"
                 workers = settings.controller_threads
                 manager = Manager(

@@ -14,7 +14,10 @@ from xgbctl.operator.flags import Address
 
 @dataclass
 class Readiness:
-    """A standby with warm caches is ready too: a rollout would otherwise wait for ever."""
+    """Why the operator is not ready, or None.
+
+    A standby with full caches counts as ready, or a Deployment's rollout would never finish.
+    """
 
     obstacle: str | None = "starting"
 
@@ -26,7 +29,7 @@ async def serving(addresses: Iterable[Address | None], readiness: Readiness) -> 
         return web.Response(body=encode(REGISTRY), headers={"Content-Type": content_type})
 
     async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok")  # A task that dies takes the process with it.
+        return web.Response(text="ok")  # If any task had died, the process would have exited.
 
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from xgbctl.arguments import positive
 from xgbctl.errors import XgbctlError
 
-# They concern Kubeflow's webhook, its other kinds or its logger. Taken so that its arguments work.
+# Flags for Kubeflow's webhook, its other kinds and its logger. They are accepted and ignored, so
+# that the arguments of Kubeflow's Deployment work unchanged.
 _IGNORED = (
     "--webhook-server-port",
     "--webhook-service-name",
@@ -26,7 +27,7 @@ _IGNORED = (
 
 
 class Address(NamedTuple):
-    # None is every interface.
+    # None means every interface.
     host: str | None
     port: int
 

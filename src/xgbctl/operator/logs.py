@@ -13,7 +13,7 @@ def configure(level: str) -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
     ]
-    # Tracebacks are plain in both: the rich kind prints local variables, such as a pod's secrets.
+    # Both formats use plain tracebacks. Rich ones print local variables, which may hold secrets.
     render: list[Processor] = (
         [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
         if sys.stderr.isatty()

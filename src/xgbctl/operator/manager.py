@@ -34,7 +34,7 @@ class Manager:
         self._reconciler = Reconciler(self.view, writes, recorder, scope, on_pruned, now)
 
     async def run(self, lead: Callable[[Work], Awaitable[None]]) -> None:
-        """`lead` is called once the caches are full, and runs the work when it may."""
+        """Calls `lead` once the caches are full. `lead` runs the work when this replica leads."""
 
         async def lead_once_synced() -> None:
             for informer in self.view.informers:

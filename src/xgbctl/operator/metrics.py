@@ -27,7 +27,7 @@ _COUNTERS = {
     }.items()
 }
 
-# A reason may be any word that a kubelet or a scheduler chose, so each is filed under one of ours.
+# A kubelet or a scheduler may give any reason, so reasons are mapped to a fixed set of labels.
 _RESTART_CAUSES = {
     "OOMKilled": "out_of_memory",
     "PodDeleted": "deleted",
@@ -61,7 +61,8 @@ _STATES = (State.SUCCEEDED, State.FAILED, State.SUSPENDED, State.RESTARTING, Sta
 
 _RESTARTS = Counter("xgbctl_job_restarts_total", "Restarts, by cause.", ["cause"])
 for _cause in (*_RESTART_CAUSES.values(), _CRASHED):
-    _RESTARTS.labels(_cause)  # `increase` misses the first step of a series that starts at 1.
+    # Start each series at 0, or PromQL's `increase` misses its first step.
+    _RESTARTS.labels(_cause)
 _TIME_TO_RUNNING = Histogram(
     "xgbctl_job_time_to_running_seconds",
     "From a job's start or resumption until all its pods ran.",

@@ -1,7 +1,7 @@
-"""What no watch brings: the reports of a runtime job's ranks, and the health of a few nodes.
+"""Polls for what the operator does not watch: ranks' reports, and the health of a few nodes.
 
-Pollers only take notes and enqueue the job. Pods are not trusted: an answer is bounded in size and
-time, is never followed elsewhere, and costs no other job anything.
+A poller only stores its answer and enqueues the job. Pods are not trusted: an answer is limited in
+size and time, a redirect is never followed, and a slow pod delays no other job.
 """
 
 import asyncio
@@ -66,7 +66,7 @@ class Pollers:
     def follow(
         self, key: Key, uid: str = "", addresses: tuple[str, ...] = (), nodes: Collection[str] = ()
     ) -> None:
-        """From now on, poll these for the job. With none given, forget it."""
+        """Sets the pod addresses and the nodes to poll for a job. With none, its polling stops."""
         if key in self._asking and self._asking[key][0] != (uid, addresses):
             self._asking.pop(key)[1].cancel()
             self.reports.pop(key, None)
@@ -115,7 +115,11 @@ class Pollers:
                 self._enqueue(key)
 
     async def _is_lost(self, name: str) -> bool:
-        """Only on the API server's word. If we may not ask, pods wait for Kubernetes."""
+        """True only if the API server says that the node is gone or not ready.
+
+        If the operator may not read Nodes, no node counts as lost, and its pods stay until
+        Kubernetes removes them.
+        """
         now = asyncio.get_running_loop().time()
         if now < self._nodes_forbidden_until:
             return False
@@ -132,7 +136,7 @@ class Pollers:
 
 
 async def fetch(session: aiohttp.ClientSession, address: str) -> bytes:
-    """Empty, unless the pod gave a whole, small answer in time."""
+    """The pod's answer, or b"" if that is an error, incomplete, too large or too slow."""
     body = b""
     with contextlib.suppress(aiohttp.ClientError, OSError, ValueError):
         url = URL.build(scheme="http", host=address, port=reports.PORT, path=reports.PATH)

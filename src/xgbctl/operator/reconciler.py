@@ -1,4 +1,4 @@
-"""One pass over one job: fetch it from the cache, short-circuit, plan, and carry the plan out."""
+"""One pass over one job: read it from the cache, make a plan, and carry the plan out."""
 
 import asyncio
 import itertools
@@ -29,7 +29,8 @@ from xgbctl.operator.writer import WINDOW, RefusedError, Writer
 
 log = structlog.get_logger()
 
-# Pods start and end within moments of one another, and one write can tell of them all.
+# How long a change of pod counts alone may wait to be saved. Pods start and end within moments of
+# one another, so one write can then cover them all.
 _COUNTS_DELAY_SECONDS = 1
 _FIRST_CREATE_RETRY_SECONDS = 0.25
 _STALE_VIEW_RETRY_SECONDS = 1
@@ -59,7 +60,7 @@ class Reconciler:
         job = view.jobs.get(key)
         if job is None or job.metadata.deletion_timestamp:
             view.pollers.follow(key)
-            return None  # Garbage collection takes the children.
+            return None  # Kubernetes' garbage collector deletes the children.
         uid = job.metadata.uid
         if (expiry := view.expectations.unmet_for(uid)) is not None:
             return expiry
@@ -96,7 +97,7 @@ class Reconciler:
         return None
 
     def _defer_creates(self, job: XGBoostJob, planned: Plan, notes: Notes) -> float | None:
-        """After a refusal, wait before trying again, unless the job has been edited."""
+        """After a refused create, holds creates back for a while, unless the job was edited."""
         if not planned.creates:
             notes.clear_refusal()
         remaining = notes.retry_at - self._clock()
@@ -106,7 +107,12 @@ class Reconciler:
         return None
 
     async def _is_outdated(self, job: XGBoostJob, observed: Observed, planned: Plan) -> bool:
-        """A cache may lag by a minute, and a new leader has no expectations to tell it so."""
+        """Asks the API server whether the plan was made from an outdated job or set of pods.
+
+        A cache may lag by a minute, and a new leader has no expectations that would reveal it.
+        Saving a status fails by itself if the job is outdated, so the job is read only for a plan
+        that writes without saving one. Pods are listed only if the plan asks for it.
+        """
         namespace, name = key_of(job)
         if planned.status is None and planned.acts:
             try:
@@ -149,7 +155,7 @@ class Reconciler:
         self, job: XGBoostJob, creates: list[Create], writer: Writer, notes: Notes
     ) -> float | None:
         try:
-            if notes.refusal:  # One create goes ahead, to see whether the rest stand a chance.
+            if notes.refusal:  # Try one create first, to see whether it is still refused.
                 await writer.in_parallel(writer.create, creates[:1])
                 creates = creates[1:]
             # Kind by kind: pods take seconds to start, and should not queue behind Services.
@@ -160,7 +166,7 @@ class Reconciler:
             notes.retry_delay = min(delay, quota.MAX_RETRY_SECONDS)
             notes.retry_at = self._clock() + notes.retry_delay
             notes.refusal, notes.refused_generation = refused.cause, job.metadata.generation
-            return 0  # The next pass puts it in the status.
+            return 0  # The next pass puts the refusal in the status.
         notes.clear_refusal()
         return None
 

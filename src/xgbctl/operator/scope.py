@@ -15,7 +15,7 @@ OUR_CHILDREN = f"{names.OPERATOR_LABEL}={names.CONTROLLER}"
 
 @dataclass(frozen=True)
 class Scope:
-    # Empty for all.
+    # Empty for all namespaces.
     namespace: str = ""
     scheduler: GangScheduler | None = None
     lease: Key | None = None
@@ -39,7 +39,7 @@ class Scope:
         needed = [
             Permission(v, resource, self.namespace) for resource, verbs in needs for v in verbs
         ]
-        # `finalizers` is what `blockOwnerDeletion` on a child takes.
+        # Setting `blockOwnerDeletion` on a child needs the right to update the job's `finalizers`.
         needed += (Permission("update", JOBS, self.namespace, s) for s in ("status", "finalizers"))
         if self.scheduler:
             needed += (Permission(verb, PRIORITY_CLASSES) for verb in ("list", "watch"))

@@ -1,4 +1,4 @@
-"""The writes of one pass. Each is safe to repeat, and none can touch another's object."""
+"""The writes of one pass. Each is safe to repeat, and touches only the job's own objects."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
@@ -24,7 +24,8 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-# One namespace's share of the writes in flight. It also bounds the creates that one refusal dooms.
+# The most writes that one namespace may have in flight. It also limits how many creates are sent
+# before the first refusal stops them.
 WINDOW = 16
 
 
@@ -64,7 +65,7 @@ class Writer:
         try:
             reply = await self._client.put(f"{JOBS.path(job.namespace, job.name)}/status", body)
         except (ConflictError, NotFoundError):
-            self.landed.add(changed(job.uid))  # Another's write, which we must see just the same.
+            self.landed.add(changed(job.uid))  # Someone else changed the job: wait to see that.
             return None
         stored = msgspec.json.decode(reply, type=XGBoostJob)
         if stored.metadata.resource_version != job.resource_version:
@@ -77,7 +78,10 @@ class Writer:
         self._recorder.record(subject, event.type, event.reason, event.message)
 
     async def in_parallel(self, write: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
-        """An error stops the rest. Once all have ended, the earliest item's is raised."""
+        """Writes the items concurrently. After an error, no further write is started.
+
+        Once the writes in flight have ended, the error of the earliest item is raised.
+        """
         pending = enumerate(items)
         errors: dict[int, Exception] = {}
 
@@ -117,7 +121,7 @@ class Writer:
             metrics.count(metrics.DELETED, self._job.namespace)
 
     async def patch(self, patch: Patch) -> None:
-        # A UID cannot be changed, so this one makes the patch fail on any other object.
+        # A UID cannot be changed, so this patch fails on any other object of the same name.
         body = patch.body | {"metadata": {"uid": patch.uid}}
         try:
             await self._client.merge_patch(self._path(patch.kind, patch.name), body)
@@ -126,7 +130,7 @@ class Writer:
         self.landed.add(changed(patch.uid))
 
     async def create(self, create: Create) -> None:
-        """Raises `RefusedError` for what the job's owner should hear of."""
+        """Raises `RefusedError` for a refusal that belongs in the job's status."""
         try:
             await self._client.post(self._path(create.kind), create.body)
         except AlreadyExistsError:
@@ -135,7 +139,7 @@ class Writer:
                     create, provisioning.name_taken(create.kind, create.name)
                 ) from None
         except ConflictError:
-            raise  # Two creates raced for a quota's counter. That passes by itself.
+            raise  # Two creates raced to update a quota's usage. A retry will work.
         except ApiError as error:
             reason = (
                 quota.REASON if "exceeded quota" in str(error) else f"FailedCreate{create.kind}"
@@ -145,7 +149,7 @@ class Writer:
         self.landed.add(created(create.kind, create.name))
 
     async def _is_ours(self, create: Create) -> bool:
-        """Whether an earlier try made it, and our watches, which select by label, will show it."""
+        """Whether the existing object is this job's, with the labels that our watches select."""
         reply = await self._client.get(self._path(create.kind, create.name))
         holder = msgspec.json.decode(reply, type=Child)
         labels = holder.metadata.labels

@@ -1,6 +1,7 @@
 """What the ranks of a runtime job tell the operator: while they run, and as they end.
 
-A pod is its tenant's to control, so these types bound every field, and decoding enforces that.
+A job's owner controls what its pods send. So these types limit the size of every field, and
+decoding enforces the limits.
 """
 
 from typing import Annotated, Literal
@@ -8,7 +9,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-# Every rank answers GET PATH with a Report. The port is fixed so that no job can aim the operator.
+# Every rank answers GET PATH with a Report. The port is fixed, so that a job cannot make the
+# operator send requests to a port of its choice.
 PORT = 9998
 PATH = "/progress"
 MAX_REPORT_BYTES = 16_384
@@ -16,7 +18,7 @@ MAX_MISSING = 32
 MAX_COUNT = 2**31 - 1
 MAX_NAME = 100
 MAX_TEXT = 1024
-# Half of what the kubelet keeps, which is less in a pod with many containers.
+# Half of the 4,096 bytes that the kubelet keeps, since it keeps less if a pod has many containers.
 _MAX_ENDING_BYTES = 2048
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
@@ -37,7 +39,7 @@ class Progress(_Message, frozen=True):
     metric: Name = ""
     value: float | None = None
     seconds_left: Count | None = None
-    # Of the latest checkpoint in storage.
+    # The round of the latest checkpoint in storage.
     checkpoint_round: Count | None = None
     # Why the latest checkpoint could not be written.
     checkpoint_error: Text = ""
@@ -50,12 +52,12 @@ class Missing(_Message, frozen=True):
 
     rank: Count
     seconds: Count
-    # Set if its machine answers and its process has long been silent: that process's incarnation.
+    # The incarnation of the rank's process, if that has long been silent while its machine answers.
     frozen: Count | None = None
 
 
 class Report(_Message, frozen=True):
-    """Rank 0 speaks for the group. Any other rank can only miss rank 0."""
+    """Rank 0 reports for the whole group. Any other rank can report only rank 0 as missing."""
 
     job_uid: Name
     progress: Progress = Progress()
@@ -66,7 +68,7 @@ class Ending(_Message, frozen=True, tag_field="xgbctl", tag=1):
     """A rank's termination message."""
 
     message: str = ""
-    # The rank that is at fault, which need not be the one that says so.
+    # The rank at fault, which may not be the rank that wrote this message.
     rank: Count | None = None
     # An error in code or data, which a retry would only repeat.
     permanent: bool = False
@@ -74,7 +76,7 @@ class Ending(_Message, frozen=True, tag_field="xgbctl", tag=1):
 
 
 def read_report(body: bytes, job_uid: str) -> Report | None:
-    """None for anything but a report of this job: a pod's address may have passed to another."""
+    """None unless `body` is a report of this job. Another pod may have the address by now."""
     try:
         report = msgspec.json.decode(body, type=Report)
     except (ValueError, RecursionError):
@@ -92,7 +94,7 @@ def write_ending(ending: Ending) -> bytes:
 
 
 def read_ending(text: str) -> Ending:
-    """Any other program's termination message is just a message."""
+    """Parses a termination message. One that xgbctl did not write is kept as plain text."""
     if text.startswith('{"xgbctl":'):
         try:
             return msgspec.json.decode(text, type=Ending)

@@ -11,11 +11,12 @@ WORKER_PORT = "WORKER_PORT"
 
 # The rest is set only for a job with the runtime annotation.
 JOB_UID = "XGBCTL_JOB_UID"
-# Higher for each later pod of a rank, over the job's whole life. The highest wins.
+# Each new pod of a rank gets a higher number than the one before, over the job's whole life. If two
+# pods claim a rank, the group accepts the one with the higher number.
 INCARNATION = "XGBCTL_INCARNATION"
 # The address of the master's Service, which works sooner than MASTER_ADDR resolves.
 MASTER_IP = "XGBCTL_MASTER_IP"
 PROGRESS_PORT = "XGBCTL_PROGRESS_PORT"
 
-# The user's to set: the time between checkpoints.
+# The time between checkpoints. The user sets this one, not the operator.
 CHECKPOINT_SECONDS = "XGBCTL_CHECKPOINT_SECONDS"

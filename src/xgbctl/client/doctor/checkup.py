@@ -33,9 +33,9 @@ _LEASE_POLL_SECONDS = 0.25
 class Verdict(StrEnum):
     OK = "ok"
     FAILED = "failed"
-    # This user may not look, or an earlier failure leaves nothing to look at.
+    # The user lacks the rights for this check, or an earlier failure makes it pointless.
     SKIPPED = "skipped"
-    # A slow check has begun. Its own finding comes next.
+    # A slow check has begun. The next finding gives its result.
     RUNNING = "running"
 
 
@@ -52,7 +52,7 @@ _CheckResult = tuple[Verdict, str]
 async def inspect(
     session: Session, operator_namespace: str | None, lease: str, emit: Emit[Finding]
 ) -> None:
-    """The checks that change nothing."""
+    """Runs the checks that change nothing in the cluster."""
     places = [operator_namespace] if operator_namespace else [OPERATOR_NAMESPACE, session.namespace]
     checks: dict[str, Callable[[], Awaitable[_CheckResult]]] = {
         "CRD": lambda: _crd(session),
@@ -78,7 +78,7 @@ async def _crd(session: Session) -> _CheckResult:
         pruned = await discovery.pruned_status_fields(
             session.client, url, JOBS, names.Kind.JOB, Status
         )
-    except (KeyError, ApiError):  # The address of a schema that has just changed is a redirect.
+    except (KeyError, ApiError):  # Just after a CRD changes, its schema's URL redirects.
         return Verdict.SKIPPED, "the API server has yet to publish its schema"
     if pruned:
         return Verdict.FAILED, (
@@ -89,7 +89,7 @@ async def _crd(session: Session) -> _CheckResult:
 
 
 async def _leader(session: Session, namespaces: list[str], lease: str) -> _CheckResult:
-    """With one namespace to serve, the operator may live in that one."""
+    """Tries each namespace, since an operator that serves only one may be installed in it."""
     refusal = None
     for namespace in namespaces:
         try:
@@ -107,7 +107,7 @@ async def _leader(session: Session, namespaces: list[str], lease: str) -> _Check
 
 
 async def _leader_in(session: Session, namespace: str, lease: str) -> _CheckResult:
-    """Only a renewal that we see proves a leader: its clock may differ from ours."""
+    """Waits to see the Lease renewed. Its `renewTime` proves nothing, since clocks may differ."""
 
     async def record() -> Json:
         stored = msgspec.json.decode(await session.client.get(LEASES.path(namespace, lease)))
@@ -126,7 +126,7 @@ async def _leader_in(session: Session, namespace: str, lease: str) -> _CheckResu
 
 
 async def _operator_trouble(session: Session, namespace: str) -> str:
-    """An operator that will not start leaves the reason as its termination message."""
+    """Why the operator's pod does not run. An operator leaves that in its termination message."""
     selection = Selection(PODS, namespace, labels=f"app.kubernetes.io/name={OPERATOR}")
     try:
         pods = await session.all(selection, Pod)
@@ -144,7 +144,7 @@ async def _operator_trouble(session: Session, namespace: str) -> str:
 
 
 async def _permissions(session: Session) -> _CheckResult:
-    """This user's. The operator checks its own as it starts, so a leader has them all."""
+    """Checks the user's permissions. The operator checks its own before it starts to lead."""
     read = ("get", "list", "watch")
     needed = [
         *(Permission(v, JOBS, session.namespace) for v in (*read, "create", "patch", "delete")),

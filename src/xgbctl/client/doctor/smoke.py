@@ -15,19 +15,19 @@ from xgbctl.client.submit.submission import Submission
 CHECK = "smoke job"
 
 _RANKS = 3
-# Waiting does not cure these.
+# Causes that waiting does not cure, so the check gives up at once.
 _HOPELESS = {"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "FailedCreatePod"}
 
 
 def submission(image: str, pull_secrets: Sequence[str], timeout: float) -> Submission:
-    """If we are killed before we can delete it, it removes itself."""
+    """The smoke job. Its deadline and TTL remove it if `doctor` is killed before it can."""
     return Submission(
         f"xgbctl-doctor-{secrets.token_hex(3)}",
         ["smoke"],
         image=image,
         pull_secrets=pull_secrets,
         workers=_RANKS,
-        # A namespace with a quota refuses pods that state no needs.
+        # A namespace with a quota refuses pods that request no CPU or memory.
         cpu="100m",
         memory="512Mi",
         retries=0,

@@ -12,7 +12,7 @@ from xgbctl.kube.errors import ApiError, KubeError
 from xgbctl.kube.resources import EVENTS, Selection
 
 _LAST_LINES = 10
-# The pod may be on a node that no longer answers.
+# How long to wait for a log. The pod may be on a node that no longer answers.
 _LOG_SECONDS = 3
 
 
@@ -24,7 +24,7 @@ class Description:
     explanation: Explanation | None
     # Warning Events of the job and its pods, the newest last.
     warnings: list[Event]
-    # Of the rank that failed, if its pod is still there.
+    # The end of the log of the rank that failed, if its pod is still there.
     last_lines: list[LogLine]
 
 
@@ -38,7 +38,7 @@ async def describe(session: Session, name: str) -> Description:
 
 
 async def _warnings(session: Session, snapshot: Snapshot) -> list[Event]:
-    """Empty for someone who may not read Events."""
+    """The Warning Events of the job and its pods. Empty if the user may not read Events."""
     uids = {snapshot.job.metadata.uid, *(r.pod.metadata.uid for r in snapshot.ranks if r.pod)}
     events = []
     with contextlib.suppress(ApiError):
@@ -52,7 +52,7 @@ async def _last_lines(session: Session, snapshot: Snapshot) -> list[LogLine]:
     cause = snapshot.job.status.cause
     culprit = next((rank for rank in snapshot.ranks if cause and rank.number == cause.rank), None)
     pod = culprit.pod if culprit else None
-    # A pod that runs is the culprit's replacement.
+    # If the rank's pod is running, it is a replacement, and its log does not show the failure.
     if culprit and pod and pod.main and run_of(pod) and not pod.main.state.running:
         with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(_LOG_SECONDS):

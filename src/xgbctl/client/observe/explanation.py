@@ -50,7 +50,7 @@ _NODE = _Remedy("Check the node. The job goes on once the pod is gone.", "pod")
 _LOST = _Remedy("The cluster took the pod away. Only restartPolicy Never does not retry that.")
 _OTHER = _Remedy("Read what the program printed.", "log")
 
-# These keep a pod from starting, and leave no trace in its status.
+# These problems keep a pod from starting, and show only in its Events, not in its status.
 _ONLY_IN_EVENTS = {
     "FailedMount": _MISSING,
     "FailedAttachVolume": _Remedy("Pods on several nodes can share only a ReadWriteMany claim."),
@@ -133,7 +133,7 @@ def _with_remedy(session: Session, job: Job, cause: Cause) -> Explanation:
 
 
 def _held_back(session: Session, job: Job) -> Explanation | None:
-    """What keeps the operator from even trying."""
+    """Explains a job for which no pods are being created, such as a queued or suspended one."""
     policy = job.spec.get("runPolicy", {})
     if policy.get("suspend") and job.queue:
         message = f"The job is suspended until Kueue admits it from the queue {job.queue}."

@@ -22,7 +22,10 @@ from xgbctl.kube.resources import Selection
 
 
 class _WatchClient(Client):
-    """An informer outlasts every `KubeError`. A person should hear of those that never pass."""
+    """A client whose watches end on a refusal that retrying cannot cure, such as a 403.
+
+    An informer retries after every `KubeError`, so these refusals are raised as `XgbctlError`.
+    """
 
     async def get(self, path: str, query: Mapping[str, str] | None = None) -> bytes:
         with _refusals_are_final():
@@ -50,10 +53,10 @@ def _refusals_are_final() -> Iterator[None]:
 async def follow(
     session: Session, job: Job, see: Callable[[Snapshot], Awaitable[bool]], *, with_pods: bool
 ) -> None:
-    """Shows `see` the job after each change, until it returns true. It may miss a brief state.
+    """Calls `see` after each change to the job, until it returns true. Brief states may be missed.
 
-    Raises `JobNotFoundError` once the job is deleted, but first shows how it was at the end: a job
-    with a TTL of 0 goes as soon as it has finished.
+    Raises `JobNotFoundError` once the job is deleted, but first passes its last state to `see`.
+    That matters for a job with a TTL of 0, which is deleted as soon as it has finished.
     """
     changed = asyncio.Event()
     jobs, pods = Cache[Job](), Cache[Pod]()
@@ -130,7 +133,7 @@ def _has_reached(job: Job, goal: State) -> bool:
 
 
 async def changes(session: Session, selection: Selection, emit: Emit[list[Change]]) -> None:
-    """First all that there are, which may be none, and then each batch of changes, for ever."""
+    """Emits the existing jobs, even if there are none, and then each batch of changes, for ever."""
     pending: list[Change] = []
     changed = asyncio.Event()
 
@@ -147,7 +150,7 @@ async def changes(session: Session, selection: Selection, emit: Emit[list[Change
             await emit(batch)
             await changed.wait()
 
-    # An informer would wait in silence for a server that was never there.
+    # Make one plain request first: an informer would retry an unreachable server for ever.
     await session.client.get(selection.path, selection.query | {"limit": "1"})
     async with _WatchClient(session.credentials) as client:
         informer = Informer(client, selection, Job, Cache[Job](), on_job)

@@ -17,14 +17,17 @@ from xgbctl.kube.watch import SILENCE_SECONDS, LineSplitter
 class LogLine:
     rank: int
     pod: str
-    # By the clock of the pod's node.
+    # When the line was written, by the clock of the pod's node.
     time: datetime
     # As the program wrote it, control characters included, without the newline.
     text: str
 
 
 def run_of(pod: Pod | None) -> tuple[str, int] | None:
-    """Tells a rank's containers apart. None if there is none with a log yet."""
+    """Identifies one run of a rank's container, by pod UID and restart count.
+
+    Returns None if the container has not started, and so has no log yet.
+    """
     main = pod.main if pod else None
     if pod and main and (main.state.running or main.last_exit):
         return pod.metadata.uid, main.restart_count
@@ -48,12 +51,12 @@ class LogReader:
         try:
             await self.read(keep, follow=False, to_the_end=to_the_end)
         except KubeError:
-            self._last = place  # Nothing has been given.
+            self._last = place  # The caller got none of these lines, so read them again.
             raise
         return lines
 
     async def read(self, emit: Emit[list[LogLine]], *, follow: bool, to_the_end: bool) -> None:
-        """Emits the lines not yet given. `to_the_end` adds a last one that has no newline."""
+        """Emits the lines that are new. With `to_the_end`, also a last one that has no newline."""
         query = {"container": names.CONTAINER, "timestamps": "true", "follow": str(follow).lower()}
         if self._last:
             # The server takes whole seconds only, so it repeats some lines.
@@ -83,7 +86,7 @@ class LogReader:
             await pass_on([splitter.rest])
 
     def _parse(self, raw: bytes) -> LogLine | None:
-        """None for a line with no time: the kubelet's own word that a container is gone."""
+        """None for a line with no timestamp: that is the kubelet saying the container is gone."""
         stamp, _, text = raw.decode(errors="backslashreplace").partition(" ")
         try:
             time = datetime.fromisoformat(stamp)

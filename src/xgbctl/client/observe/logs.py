@@ -1,4 +1,4 @@
-"""The logs of all ranks as one stream, which outlives the pods that wrote them."""
+"""The logs of all ranks as one stream, which goes on when a pod is replaced."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from xgbctl.kube.resources import PODS
 
 _READS_IN_FLIGHT = 16
 _RECONNECT_SECONDS = 1
-# The job succeeds with its master, and the workers may have a last word.
+# A job succeeds as soon as its master does. The workers get this long to print their last lines.
 _LAST_WORDS_SECONDS = 5
 
 
@@ -40,12 +40,12 @@ class Logs:
         if not readers:
             why = self._session.command("xgbctl", "describe", name)
             raise XgbctlError(f"job {name} is {snapshot.job.state}, and no pod has a log: {why}")
-        # One silent node should not hide what the other ranks have said.
+        # Errors are raised last, so that one unreachable node does not hide the other ranks' logs.
         if errors := await self._merge(readers, to_the_end=True):
             raise XgbctlError(errors[0] + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))
 
     async def follow(self, name: str) -> None:
-        """First what has been written, in order of time, and then each line as it comes."""
+        """Emits the existing lines in order of time, and then each new line as it comes."""
         from xgbctl.client.observe.following import follow
 
         snapshot = await self._first_look(name)
@@ -89,7 +89,7 @@ class Logs:
         ]
 
     async def _merge(self, readers: list[LogReader], to_the_end: bool) -> list[str]:
-        """Emits what the readers have now, and returns what kept any of them from it."""
+        """Emits the readers' lines so far, and returns an error for each unreadable log."""
         slots = asyncio.Semaphore(_READS_IN_FLIGHT)
         errors = []
 
@@ -106,7 +106,7 @@ class Logs:
         return errors
 
     async def _follow_run(self, reader: LogReader) -> None:
-        """Until its container has ended, or the job has and the time for last words is up."""
+        """Follows one container until it ends, or until a few seconds after the job has."""
         while True:
             try:
                 # The log is asked for by name, and the name may have passed to a new pod.

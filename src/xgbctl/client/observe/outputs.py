@@ -18,11 +18,11 @@ class Fetched:
 
 @dataclass(frozen=True)
 class OnVolume:
-    """Only a pod can read it."""
+    """The place of a model that is on a volume, where only a pod can read it."""
 
     # Such as "PersistentVolumeClaim models".
     volume: str
-    # From the volume's root, and as the job's pods saw it.
+    # The model's path from the volume's root, and the path at which the job's pods saw it.
     path: str
     path_in_pod: str
 
@@ -35,7 +35,7 @@ def fetch(job: Job, folder: str | os.PathLike[str], overwrite: bool) -> Fetched 
         output = master_container(job.spec).output
         hint = f"; its own --output is {output}" if output else ""
         raise XgbctlError(f"job {job.name} reported no model and is no `train --output`{hint}")
-    # A path means one in the pod, whatever this machine has there.
+    # A plain path is a path in the pod. It is never looked up on this machine.
     return _download(source, Path(folder), overwrite) if is_bucket(source) else _locate(job, source)
 
 

@@ -1,4 +1,7 @@
-"""Running a finished job again. That is the same manifest made anew: checkpoints do the rest."""
+"""Runs a finished job again, by creating a new job from the same manifest.
+
+Nothing else is needed to resume training: the new job finds the old one's checkpoints.
+"""
 
 import asyncio
 import contextlib
@@ -29,7 +32,7 @@ def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json
         raise XgbctlError(f"job {job.name} is {job.state}; only a finished job can be run again")
     (manifest,), _ = convert([job.document()])
     manifest["metadata"]["name"] = name
-    # Whoever put a finalizer on the old job would not come to take it off the new one.
+    # Drop finalizers: the controller that added one would not remove it from the new job.
     manifest["metadata"].pop("finalizers", None)
     master = master_container(manifest["spec"])
     if output is not None and master.output is None:
@@ -44,14 +47,18 @@ def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json
     for container in main_containers(manifest["spec"]):
         if output is not None:
             container.set_output(output)
-        # Leave to overwrite one place is no leave to overwrite another.
+        # If the output has moved, an old --overwrite must not apply to the new place.
         if container.writer and (overwrite or is_elsewhere):
             container.set_overwrite(overwrite)
     return checked(manifest)
 
 
 async def rehearse(session: Session, manifest: Json) -> None:
-    """The server gets as far as the clash of names only if all else has let the job in."""
+    """Asks the API server, in a dry run, whether it would accept the new job.
+
+    The old job still has the name, so "already exists" is the good answer: the server checks the
+    name last.
+    """
     try:
         await session.create(manifest, dry_run=True)
     except AlreadyExistsError:
@@ -62,7 +69,7 @@ async def rehearse(session: Session, manifest: Json) -> None:
 
 
 async def let_pods_go(session: Session, old: Job) -> None:
-    """The operator would wait for them too, but warn meanwhile that their names are taken."""
+    """Waits briefly for the old job's pods to go, to spare the new job a NameTaken warning."""
     with contextlib.suppress(TimeoutError, ApiError):
         async with asyncio.timeout(_POD_SECONDS):
             while await session.all(pods_of(old), Pod):  # noqa: ASYNC110 (too brief for a watch)
@@ -71,7 +78,10 @@ async def let_pods_go(session: Session, old: Job) -> None:
 
 @contextlib.contextmanager
 def kept_safe(manifest: Json, command: Callable[..., str]) -> Iterator[None]:
-    """Between a delete and a create, a file is the only copy. It stays unless both succeed."""
+    """Keeps the manifest in a file while the old job is deleted and the new one created.
+
+    In between, that file is the only copy, so it is removed only if both steps succeed.
+    """
     name = manifest["metadata"]["name"]
     try:
         descriptor, path = tempfile.mkstemp(prefix=f"xgbctl-rerun-{name}-", suffix=".json")

@@ -1,6 +1,7 @@
-"""Ships a script inside the job itself: an annotation of the pods, which they mount as a file.
+"""Ships a script inside the job itself, as an annotation that the pods mount as a file.
 
-With no second object, the script is created, copied, made again and deleted along with the job.
+No second object such as a ConfigMap is needed, so the script is created, copied, rerun and deleted
+along with the job.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A job without YAML: from a few options to a manifest whose defaults survive lost pods."""
+"""Builds a job's manifest from a few options, with defaults that let it survive lost pods."""
 
 import os
 import re
@@ -22,13 +22,14 @@ DEFAULT_IMAGE = "xgbctl-trainer:0.1.0"
 
 _OWN_COMMANDS = (*WRITERS, "smoke")
 _GPU = "nvidia.com/gpu"
-# GKE's and AKS's. EKS puts no taint on spot nodes.
+# The taints of spot nodes on GKE and AKS. EKS puts no taint on them.
 _SPOT_TAINTS = (
     "cloud.google.com/gke-spot",
     "cloud.google.com/gke-preemptible",
     "kubernetes.azure.com/scalesetpriority",
 )
-# A mesh proxy would stand between the ranks, which dial one another on undeclared ports.
+# Pods opt out of service meshes. A mesh's proxy would stand between the ranks, which connect to one
+# another on undeclared ports.
 _NO_MESH_LABELS = {"sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"}
 _NO_MESH_ANNOTATIONS = {
     "linkerd.io/inject": "disabled",
@@ -36,7 +37,7 @@ _NO_MESH_ANNOTATIONS = {
 }
 _VOLUME = re.compile(r"(?:(pvc|secret|configmap)/)?([a-z0-9][-a-z0-9.]*):(/[^:]+)(?::(ro|rw))?")
 _TOLERATION = re.compile(r"([^=:]+)(?:=([^:]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?")
-# Less than this was meant in Mi or Gi: "4" is four bytes, and "512m" half of one.
+# A smaller amount is a mistake in the unit: "4" is four bytes, and "512m" is half a byte.
 _LEAST_MEMORY = "16Mi"
 
 
@@ -152,7 +153,7 @@ class Submission:
         return ["xgbctl", *words] if words and words[0] in _OWN_COMMANDS else words
 
     def _resources(self) -> Json:
-        """Memory is also a limit, so that the rank that takes too much is the one to be killed."""
+        """Memory is also a limit, so that a rank that takes too much is killed, and no other."""
         cpu = _quantity("cpu", self.cpu, least="1m")
         memory = _quantity("memory", self.memory, least=_LEAST_MEMORY)
         requests = _given({"cpu": cpu, "memory": memory})
@@ -165,7 +166,7 @@ class Submission:
 
 
 def checked(manifest: Json) -> Json:
-    """A copy that shares no parts, if the API server would take it and its output would last."""
+    """Returns a deep copy. Raises if the API server would refuse it, or its output be lost."""
     from xgbctl.manifest.check import problems
 
     try:
