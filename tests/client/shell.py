@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import shlex
+import signal
 import struct
 import subprocess
 import sys
@@ -59,13 +60,18 @@ class Background:
         if terminal:
             fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 100, 0, 0))
         self._bytes = b""
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "xgbctl", *shlex.split(line)],
-            stdin=subprocess.DEVNULL,
-            stdout=writer,
-            stderr=writer,
-            env=os.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"},
-        )
+        # A shell starts a background job with SIGINT ignored, and a child would inherit that.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "xgbctl", *shlex.split(line)],
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=writer,
+                env=os.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"},
+            )
+        finally:
+            signal.signal(signal.SIGINT, inherited)
         os.close(writer)
         self._reader = threading.Thread(target=self._read, args=[reader])
         self._reader.start()
