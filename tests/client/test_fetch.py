@@ -25,6 +25,7 @@ def fetched(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
+@pytest.mark.outside
 def test_a_model_is_fetched_whole_or_not_at_all(xgbctl, api, s3):
     def run(line):
         # In a process of its own, because Arrow reads its settings only once.

@@ -1,21 +1,24 @@
 """Kubeflow's own Python SDK as the client. Logs need a kubelet, so the cluster tests read them."""
 
 import pytest
-from kubeflow.training import TrainingClient
 
 from tests.support import jobs
-from tests.support.sdk import sdk_job
 
-pytestmark = pytest.mark.usefixtures("operator")
+# The SDK is imported late, so that a run which leaves these tests out does not pay for it.
+pytestmark = [pytest.mark.outside, pytest.mark.usefixtures("operator")]
 
 
 @pytest.fixture
 def sdk(api):
+    from kubeflow.training import TrainingClient
+
     config = str(api.plane.kubeconfig)
     return TrainingClient(config_file=config, namespace=api.namespace, job_kind="XGBoostJob")
 
 
 def test_create_wait_list_update_and_delete(sdk, api):
+    from tests.support.sdk import sdk_job
+
     sdk.create_job(job=sdk_job("train", "trainer", ["true"]))
     job = api.job("train").start()
     assert sdk.is_job_running("train")

@@ -5,6 +5,8 @@ from testbed import promtool
 from testbed.processes import run
 from tests.support import monitoring
 
+pytestmark = pytest.mark.outside
+
 JOB = 'job="xgbctl-operator"'
 # Each series as it is when all is well, and when its alert should fire. One value a minute.
 SERIES = {
