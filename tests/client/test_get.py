@@ -15,7 +15,10 @@ from tests.client.shell import rows
 from tests.client.statuses import HOSTILE, is_tame
 from tests.support.proxy import Proxy
 from xgbctl.cli.parsing import COMMANDS
-from xgbctl.kube import listing
+from xgbctl.client import Job
+from xgbctl.client.session import JOBS, connect
+from xgbctl.kube.credentials import find_credentials
+from xgbctl.kube.resources import Selection
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -54,8 +57,15 @@ def test_json_and_yaml_are_what_kubectl_prints(xgbctl, api):
     assert xgbctl.run("get") == (0, "", f"No jobs found in namespace {api.namespace}.\n")
 
 
-def test_namespaces_selectors_and_pages(xgbctl, api, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+async def test_a_list_holds_the_jobs_of_every_page(api):
+    for name in "abcde":
+        api.submit(name=name)
+    async with connect(find_credentials(), None, command=str) as session:
+        found = await session.all(Selection(JOBS, api.namespace, page_size=2), Job)
+    assert [job.name for job in found] == list("abcde")
+
+
+def test_namespaces_and_selectors(xgbctl, api, monkeypatch):
     for name in "abcde":
         xgbctl(f"submit {name} -l group={api.namespace}-{name < 'd'} -- smoke")
     monkeypatch.setenv("KUBECONFIG", "/missing")

@@ -18,6 +18,7 @@ def test_the_examples_of_submit_are_accepted(xgbctl, api):
 
 def test_every_option_of_submit_and_every_method_is_there(xgbctl):
     options = xgbctl("submit --help").partition("\nprogram:")[2]
+    assert "--workers" in options
     for spellings in re.findall(r"^  (-.*?)(?:  |$)", options, re.MULTILINE):
         flags = re.findall(r"(?:^| )(--?[a-z-]+)", spellings)
         assert any(f"`{flag}" in manual.TEXT for flag in flags), flags

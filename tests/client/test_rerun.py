@@ -10,7 +10,8 @@ import pytest
 from testbed.processes import wait_until
 from tests.client import statuses
 from tests.support import jobs as manifests
-from xgbctl.client import lifecycle
+from xgbctl import XgbctlError
+from xgbctl.client import Jobs
 
 TRAIN = "train --data s3://b/rows --label '$(y)'"
 
@@ -81,15 +82,14 @@ def test_a_job_that_would_be_refused_is_not_deleted(xgbctl, api):
     assert job.read() == before
 
 
-def test_if_it_fails_after_the_delete_the_manifest_is_saved(
-    xgbctl, api, monkeypatch, temporary_files
-):
-    monkeypatch.setattr(lifecycle, "_DELETION_SECONDS", 0.3)
+def test_if_it_fails_after_the_delete_the_manifest_is_saved(xgbctl, api, temporary_files):
     held = manifests.job()
     held["metadata"]["finalizers"] = ["example.com/hold"]
     spec = api.submit(held).read()["spec"]
     statuses.put(api, "train", "Failed")
-    complaint = xgbctl.refuses("rerun train")
+    with pytest.raises(XgbctlError) as refusal:
+        Jobs(deletion_timeout=0.3).rerun("train")
+    [complaint] = str(refusal.value).splitlines()
     assert "waits for: example.com/hold" in complaint
     [saved] = temporary_files()
     assert saved.stat().st_mode & 0o077 == 0

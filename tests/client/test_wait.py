@@ -3,7 +3,6 @@
 import asyncio
 import io
 import signal
-import threading
 
 import msgspec
 import pytest
@@ -98,7 +97,11 @@ async def test_the_client_works_inside_a_running_event_loop(jobs, api):
     job = jobs.submit(Submission("a", ["smoke"]))
     with pytest.raises(WaitTimeoutError):
         jobs.wait(job, timeout=0.1)
-    threading.Timer(0.2, statuses.put, [api, "a", "Failed"], {"cause": OOM}).start()
+    snapshots = jobs.follow("a")
+    assert next(snapshots).job.state == "New"
+    statuses.put(api, "a", "Failed", cause=OOM)
+    with pytest.raises(JobFailedError, match="Out of memory"):
+        list(snapshots)
     with pytest.raises(JobFailedError, match="Out of memory") as failure:
         jobs.wait("a")
     assert repr(failure.value.job) == f"<Job {api.namespace}/a: Failed>"

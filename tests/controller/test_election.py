@@ -1,6 +1,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
 import pytest
 
@@ -11,11 +12,19 @@ from xgbctl.controller.election import Election, NotLeaderError, Timing
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
 
+LEASE_SECONDS = 3
+
 
 class Candidate:
-    def __init__(self, election):
+    def __init__(self, election, answers):
         self.election = election
+        self._answers = answers
         self.started = self.stopped = None
+
+    @property
+    def is_watching(self):
+        """The server has answered its list of the Lease, and then its watch."""
+        return self._answers.count(("GET", 200)) >= 2
 
     async def work(self):
         self.started = time.monotonic()
@@ -28,12 +37,16 @@ class Candidate:
 
 @pytest.fixture
 async def enter(api):
-    async def enter(lease=3, server=None):
-        timing = Timing(lease)
+    async def enter(lease=LEASE_SECONDS, server=None):
+        timing, answers = Timing(lease), []
         config = api.plane.write_kubeconfig(api.plane.admin_token, server=server)
-        client = Client(find_credentials(str(config)), timeout=timing.request)
+        client = Client(
+            find_credentials(str(config)),
+            timeout=timing.request,
+            on_response=lambda *answer: answers.append(answer),
+        )
         await stack.enter_async_context(client)
-        candidate = Candidate(Election(client, Key(api.namespace, "lock"), timing))
+        candidate = Candidate(Election(client, Key(api.namespace, "lock"), timing), answers)
         leading = candidate.election.lead(candidate.work)
         candidate.task = await stack.enter_async_context(in_background(leading))
         return candidate
@@ -48,9 +61,21 @@ async def leader(enter, **options):
     return candidate
 
 
+async def until_renewed_for(api, seconds):
+    """Until the Lease shows a renewal that is this much later than now."""
+    since = datetime.now(UTC)
+
+    def renewed_after():
+        return datetime.fromisoformat(api.get("leases", "lock")["spec"]["renewTime"]) - since
+
+    await eventually(lambda: renewed_after().total_seconds() > seconds)
+
+
 async def test_one_of_several_leads_for_as_long_as_it_renews(enter, api):
     candidates = [await enter() for _ in range(3)]
-    await asyncio.sleep(4)
+    await eventually(lambda: all(each.started or each.is_watching for each in candidates))
+    await eventually(lambda: any(each.started for each in candidates))
+    await until_renewed_for(api, LEASE_SECONDS)
     [winner] = [candidate for candidate in candidates if candidate.started]
     assert (winner.election.leading, winner.stopped) == (True, None)
     lease = api.get("leases", "lock")["spec"]
@@ -69,8 +94,8 @@ async def test_a_cancelled_leader_stops_its_work_and_then_hands_over(enter, api)
 
 
 async def test_a_cancelled_standby_leaves_the_lease_alone(enter, api):
-    first, second = await leader(enter), await enter()
-    await asyncio.sleep(0.2)
+    first, second = await leader(enter, lease=600), await enter(lease=600)
+    await eventually(lambda: second.is_watching)
     second.task.cancel()
     await asyncio.wait([second.task])
     assert api.get("leases", "lock")["spec"]["holderIdentity"] == first.election.identity
@@ -90,7 +115,8 @@ async def test_a_leader_that_cannot_renew_stops_before_another_starts(enter, pla
 
 async def test_a_leader_that_was_frozen_may_not_write_before_it_has_noticed(enter):
     candidate = await leader(enter)
-    time.sleep(Timing(3).renew_deadline)
+    candidate.election.ensure_leading()
+    time.sleep(Timing(LEASE_SECONDS).renew_deadline)  # The freeze: it blocks the leader's loop.
     with pytest.raises(NotLeaderError):
         candidate.election.ensure_leading()
 
@@ -100,7 +126,7 @@ async def test_a_leader_survives_a_cut_connection_and_an_edit_of_its_lease(enter
         candidate = await leader(enter, server=proxy.url)
         proxy.cut()
         api.patch("leases", "lock", {"metadata": {"labels": {"edited": "yes"}}})
-        await asyncio.sleep(2.5)
+        await until_renewed_for(api, Timing(LEASE_SECONDS).renew_deadline)
         assert (candidate.election.leading, candidate.stopped) == (True, None)
 
 

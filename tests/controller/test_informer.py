@@ -9,15 +9,14 @@ from testbed.control_plane import ControlPlane
 from tests.support.api import Api
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually, in_background
-from xgbctl.controller import informer
 from xgbctl.controller.cache import Cache
 from xgbctl.controller.informer import Informer
 from xgbctl.job.api_struct import ApiStruct, Identity
-from xgbctl.kube import listing, watch
 from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import find_credentials
 from xgbctl.kube.errors import ExpiredError
 from xgbctl.kube.resources import Resource, Selection
+from xgbctl.kube.watch import WatchTiming
 
 MAPS = Resource("v1", "configmaps")
 
@@ -32,10 +31,11 @@ def add(api, name, **more):
 
 
 class Watched:
-    def __init__(self, client, namespace):
+    def __init__(self, client, namespace, page_size=500, **timing):
         self.cache, self.changes, self.lists = Cache(), [], 0
+        selection = Selection(MAPS, namespace, "ours=yes", page_size=page_size)
         self.informer = Informer(
-            client, Selection(MAPS, namespace, "ours=yes"), Map, self.cache, self._note
+            client, selection, Map, self.cache, self._note, WatchTiming(**timing)
         )
         get = client.get
 
@@ -57,10 +57,10 @@ class Watched:
 
 
 @asynccontextmanager
-async def watching(api, server=None):
+async def watching(api, server=None, **timing):
     config = api.plane.write_kubeconfig(api.plane.admin_token, server=server)
     async with Client(find_credentials(str(config))) as client:
-        watched = Watched(client, api.namespace)
+        watched = Watched(client, api.namespace, **timing)
         async with in_background(watched.informer.run()):
             await watched.informer.synced.wait()
             yield watched
@@ -86,10 +86,11 @@ async def test_an_object_that_does_not_fit_the_type_stalls_no_other(api):
 
 
 @pytest.mark.parametrize("fault", ["cut", "silence"])
-async def test_a_lost_connection_is_resumed_without_a_list(api, monkeypatch, fault):
-    monkeypatch.setattr(watch, "SILENCE_SECONDS", 1)
+async def test_a_lost_connection_is_resumed_without_a_list(api, fault):
+    # A cut must be noticed as such, and not by the silence that follows it.
+    silence = 1 if fault == "silence" else 600
     with Proxy(api.plane) as proxy:
-        async with watching(api, proxy.url) as watched:
+        async with watching(api, proxy.url, silence=silence) as watched:
             add(api, "first")
             await watched.until("+first")
             getattr(proxy, fault)()
@@ -99,22 +100,21 @@ async def test_a_lost_connection_is_resumed_without_a_list(api, monkeypatch, fau
             assert watched.lists == 1
 
 
-async def test_a_bookmark_moves_the_resource_version_on(api, monkeypatch):
-    monkeypatch.setattr(watch.random, "randint", lambda *_: 4)  # One comes 2 s before the timeout.
-    async with watching(api) as watched:
+async def test_a_bookmark_moves_the_resource_version_on(api):
+    # The server sends a bookmark 2 s before it ends a watch.
+    async with watching(api, lifetime=(4, 4)) as watched:
         unwatched = api.create("configmaps", {"metadata": {"name": "foreign"}})
         version = int(unwatched["metadata"]["resourceVersion"])
-        await eventually(lambda: int(watched.informer._version) >= version)
+        await eventually(lambda: int(watched.informer.resource_version) >= version)
         assert (watched.changes, watched.lists) == ([], 1)
 
 
-async def test_after_a_410_the_new_list_makes_up_for_the_lost_events(monkeypatch):
-    monkeypatch.setattr(informer, "MAX_BACKOFF_SECONDS", 0.4)
+async def test_after_a_410_the_new_list_makes_up_for_the_lost_events():
     with ControlPlane() as plane, Proxy(plane) as proxy:
         api = Api(plane, "default")
         for name in ("deleted", "replaced", "same"):
             add(api, name)
-        async with watching(api, proxy.url) as watched:
+        async with watching(api, proxy.url, max_backoff=0.1) as watched:
             proxy.mode = "refuse"
             proxy.cut()
             api.delete("configmaps", "deleted")
@@ -128,10 +128,7 @@ async def test_after_a_410_the_new_list_makes_up_for_the_lost_events(monkeypatch
             assert watched.lists == 2
 
 
-async def test_a_list_that_expires_half_way_starts_again_and_leaves_no_trace(
-    api, client, monkeypatch
-):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 1)
+async def test_a_list_that_expires_half_way_starts_again_and_leaves_no_trace(api, client):
     add(api, "a")
     add(api, "b")
     get, calls = client.get, itertools.count()
@@ -143,7 +140,7 @@ async def test_a_list_that_expires_half_way_starts_again_and_leaves_no_trace(
         return await get(path, query)
 
     client.get = expiring_get
-    watched = Watched(client, api.namespace)
+    watched = Watched(client, api.namespace, page_size=1)
     async with in_background(watched.informer.run()):
         await watched.until("+b")
 

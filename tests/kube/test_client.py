@@ -3,13 +3,15 @@ import socket
 import ssl
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 from aiohttp import web
 
 from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
 from xgbctl.kube import errors
 from xgbctl.kube.access import Access
-from xgbctl.kube.client import Client, _socket_with_keepalive
+from xgbctl.kube.client import Client
 from xgbctl.kube.credentials import Credentials, find_credentials
 from xgbctl.kube.token_bucket import TokenBucket
 
@@ -122,18 +124,24 @@ async def test_after_a_broken_connection_a_read_is_repeated_and_a_create_is_not(
 
 
 async def test_requests_in_flight_are_capped():
-    active, peak = 0, 0
+    active, peak, release = 0, 0, asyncio.Event()
 
-    async def handler(_):
+    async def handler(request):
         nonlocal active, peak
-        active += 1
-        peak = max(peak, active)
-        await asyncio.sleep(0.1)
-        active -= 1
-        return web.Response()
+        if request.path == "/held":
+            active += 1
+            peak = max(peak, active)
+            await release.wait()
+            active -= 1
+        return web.Response(text="fine")
 
     async with misbehaving(handler, max_in_flight=3) as client:
-        await asyncio.gather(*(client.get("/") for _ in range(9)))
+        held = asyncio.gather(*(client.get("/held") for _ in range(9)))
+        await eventually(lambda: active >= 3)
+        # The cap does not apply to a stream. Once it is answered, a fourth has had its chance.
+        assert [chunk async for chunk in client.stream("/", {}, silence=60)] == [b"fine"]
+        release.set()
+        await held
     assert peak == 3
 
 
@@ -143,6 +151,13 @@ def test_a_rate_limit_allows_its_burst_and_then_spaces_requests():
     assert [bucket.reserve(now=100) for _ in range(3)] == [0, 0, 0.1]
 
 
-def test_connections_have_tcp_keepalive():
-    with _socket_with_keepalive((socket.AF_INET, socket.SOCK_STREAM, 0, "", None)) as connection:
-        assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+async def test_connections_have_tcp_keepalive():
+    async def handler(request):
+        peer = request.transport.get_extra_info("peername")
+        [clients_end] = (c for c in psutil.Process().net_connections() if c.laddr == peer)
+        with socket.fromfd(clients_end.fd, socket.AF_INET, socket.SOCK_STREAM) as connection:
+            is_on = connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        return web.Response(text="on" if is_on else "off")
+
+    async with misbehaving(handler) as client:
+        assert await client.get("/") == b"on"

@@ -5,13 +5,16 @@ import shutil
 import ssl
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import psutil
 import pytest
 
 from testbed.certificates import Authority
 from tests.support import jobs
+from tests.support.waiting import eventually
 from xgbctl.kube import in_cluster, kubeconfig
 from xgbctl.kube.access import proxy_for, tls_context
 from xgbctl.kube.client import Client
@@ -208,16 +211,23 @@ def test_the_environments_proxy_is_used_unless_it_is_bypassed(monkeypatch):
         ({}, {"certificate-authority": "/missing.crt"}, "/missing.crt"),
         ({"as": "someone"}, {}, "impersonates"),
         ({"exec": {"apiVersion": EXEC_API, "command": "no-such-plugin"}}, {}, "no-such-plugin"),
-        ({"exec": {"apiVersion": EXEC_API, "command": "sleep", "args": ["1"]}}, {}, "no answer"),
     ],
 )
-async def test_an_unusable_kubeconfig_names_the_cause(
-    write_config, monkeypatch, user, cluster, named
-):
-    monkeypatch.setattr(kubeconfig, "PLUGIN_TIMEOUT_SECONDS", 0.5)
+async def test_an_unusable_kubeconfig_names_the_cause(write_config, user, cluster, named):
     with pytest.raises(CredentialsError, match=named):
         await find_credentials(write_config(user, **cluster)).current()
-    await asyncio.sleep(0.7 if named == "no answer" else 0)  # Lets the plugin end inside the loop.
+
+
+async def test_a_plugin_that_hangs_is_given_up_on(write_config):
+    path = write_config({"exec": {"apiVersion": EXEC_API, "command": "sleep", "args": ["600"]}})
+    before = set(psutil.Process().children())
+    with pytest.raises(CredentialsError, match="no answer"):
+        await kubeconfig.Kubeconfig(path, None, plugin_timeout=0.2).load()
+    # The plugin must end while the loop that started it still runs.
+    for plugin in set(psutil.Process().children()) - before:
+        with suppress(psutil.NoSuchProcess):
+            plugin.kill()
+    await eventually(lambda: set(psutil.Process().children()) <= before)
 
 
 def test_a_kubeconfig_is_read_without_the_librarys_models_which_stay_importable(write_config):

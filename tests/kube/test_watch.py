@@ -33,12 +33,11 @@ async def test_an_event_of_a_megabyte_arrives(client, api):
     assert (event.type, len(json.loads(bytes(event.object))["data"]["x"])) == ("ADDED", 1_000_000)
 
 
-async def test_pages_share_one_snapshot(client, api, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+async def test_pages_share_one_snapshot(client, api):
     for name in "abcde":
         api.create("configmaps", {"metadata": {"name": name}})
     seen = []
-    async for page in listing.pages(client, Selection(MAPS, api.namespace)):
+    async for page in listing.pages(client, Selection(MAPS, api.namespace, page_size=2)):
         seen.append("".join(json.loads(bytes(item))["metadata"]["name"] for item in page.items))
         api.delete("configmaps", "e")
     assert seen == ["ab", "cd", "e"]

@@ -60,12 +60,8 @@ def test_the_group_comes_first_follows_edits_and_goes_at_the_finish(scheduler, a
     job.report("master-0", jobs.exited(0)).until(lambda: not api.all("podgroups"), "no PodGroup")
 
     def verbs():
-        return [
-            event["verb"]
-            for event in api.plane.audited_writes(USER)
-            if (event["objectRef"].get("namespace"), event["objectRef"]["resource"])
-            == (api.namespace, "podgroups")
-        ]
+        writes = api.audited_writes(USER)
+        return [event["verb"] for event in writes if event["objectRef"]["resource"] == "podgroups"]
 
     job.until(lambda: "delete" in verbs(), "the audit log")
     assert verbs() == ["create", "patch", "delete"]

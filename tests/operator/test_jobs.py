@@ -1,22 +1,21 @@
 """Jobs from submission to deletion, through one running operator."""
 
-import time
+from datetime import UTC, datetime
 
 import pytest
 
-from testbed.processes import wait_until
 from tests.support import jobs
 from tests.support.operator import USER
 
 pytestmark = pytest.mark.usefixtures("operator")
 
 
-def writes(api):
+def writes(api, since=None):
     """The operator's, as (verb, resource, HTTP status)."""
     return [
         (event["verb"], event["objectRef"]["resource"], event["responseStatus"]["code"])
-        for event in api.plane.audited_writes(USER)
-        if event["objectRef"].get("namespace") == api.namespace
+        for event in api.audited_writes(USER)
+        if not since or datetime.fromisoformat(event["requestReceivedTimestamp"]) > since
     ]
 
 
@@ -52,15 +51,27 @@ def test_a_job_succeeds_with_one_write_for_each_child_and_one_event(api, operato
     assert {code for *_, code in writes(api)} == {200, 201}
 
 
-def test_a_job_at_rest_causes_no_writes(api):
+def test_a_job_at_rest_causes_no_writes(api, operator):
+    def passes():
+        """Those that asked for no later pass, and so have put off no write."""
+        return operator.metric("controller_runtime_reconcile_total", result="success")
+
+    def poke(plural, name):
+        before = passes()
+        api.patch(plural, name, {"metadata": {"labels": {"poked": "yes"}}})
+        job.until(lambda: passes() > before, "a pass")
+
     job = api.submit().start()
     job.until(lambda: len(api.all("services")) == 3, "the Services")
-    time.sleep(0.5)
-    before = writes(api)
-    api.patch("xgboostjobs", job.name, {"metadata": {"labels": {"poked": "yes"}}})
-    api.patch("pods", "train-master-0", {"metadata": {"labels": {"poked": "yes"}}})
-    time.sleep(1.5)
-    assert writes(api) == before
+    at_rest = datetime.now(UTC)
+    poke("xgboostjobs", job.name)
+    poke("pods", "train-master-0")
+    # Watches keep their order, so whatever the pokes caused comes before the job's end.
+    job.report("master-0", jobs.exited(0)).until_event("XGBoostJobSucceeded")
+    assert sorted(writes(api, at_rest)) == [
+        ("create", "events", 201),
+        ("update", "xgboostjobs", 200),
+    ]
 
 
 def test_kubectl_shows_state_readiness_restarts_and_cause(api):
@@ -159,7 +170,7 @@ def test_a_job_that_is_being_deleted_gets_no_new_pods(api):
     job = api.submit(held).until_pods()
     api.delete("xgboostjobs", job.name)
     api.delete("pods", "train-worker-0")
-    api.submit(name="later").until_pods()
+    api.submit(name="later").start()  # By now the operator has seen both deletes.
     assert len(job.pods) == 2
     api.patch("xgboostjobs", job.name, {"metadata": {"finalizers": None}})
     job.until_pods(0)
@@ -206,22 +217,3 @@ def test_an_invalid_pod_is_named_disturbs_no_other_job_and_can_be_mended(api):
     volumes = [{"name": "data", "emptyDir": {}}]
     job.edit(xgbReplicaSpecs={"Master": {"template": {"spec": {"volumes": volumes}}}})
     job.start(1)
-
-
-def test_two_jobs_that_each_hold_part_of_a_quota_both_finish(api):
-    quota = {"metadata": {"name": "room"}, "spec": {"hard": {"pods": "4"}}}
-    api.create("resourcequotas", quota)
-    wait_until(lambda: api.get("resourcequotas", "room")["status"], "the quota to be counted")
-    # Their masters' account is missing at first, so that each gets its two workers and no more.
-    both = []
-    for name in ("first", "second"):
-        manifest = jobs.job(name, cleanPodPolicy="All")
-        jobs.replica(manifest, "Master")["template"]["spec"]["serviceAccountName"] = "late"
-        both.append(api.submit(manifest).until_pods(2))
-    api.create("serviceaccounts", {"metadata": {"name": "late"}})
-    assert "exceeded quota: room" in both[0].until_cause("ExceededQuota")
-
-    while both:
-        whole = wait_until(lambda: [job for job in both if len(job.pods) == 3], "a whole job", 90)
-        both.remove(whole[0])
-        whole[0].start().report("master-0", jobs.exited(0)).until_state("Succeeded").until_pods(0)

@@ -12,12 +12,13 @@ import aiohttp
 import pytest
 
 from tests.support import jobs
+from tests.support.waiting import eventually
 from xgbctl.operator import pollers
 from xgbctl.protocol import reports
 
 
 def loopback_address():
-    return f"127.{secrets.randbelow(200) + 1}.{secrets.randbelow(200)}.1"
+    return "127." + ".".join(str(secrets.randbelow(250) + 1) for _ in range(3))
 
 
 @contextmanager
@@ -102,24 +103,35 @@ def test_an_unready_pod_is_replaced_only_once_its_node_is_lost(api, loss):
     ids=lambda answer: repr(answer[17:60]),
 )
 async def test_only_a_small_well_formed_report_of_the_same_job_is_believed(answer):
-    followed = pollers.Pollers(client=None, enqueue=lambda key: None)
-    with pod_that_answers(lambda: answer) as (address, asked):
+    heard = asyncio.Event()
+    followed = pollers.Pollers(client=None, enqueue=lambda key: heard.set())
+    # The second pod is asked only if the first is not believed.
+    fallback = ok(b'{"jobUid": "uid", "progress": {"round": 2}}')
+    with (
+        pod_that_answers(lambda: answer) as (first, asked),
+        pod_that_answers(lambda: fallback) as (second, _),
+    ):
         async with followed.running():
-            await followed._ask("key", "uid", (address,))
-    assert (bool(followed.reports), asked) == (answer == ok(b'{"jobUid": "uid"}'), ["/progress"])
+            followed.follow("key", "uid", (first, second))
+            await heard.wait()
+            believed = followed.reports["key"].progress.round != 2
+    assert (believed, asked) == (answer == ok(b'{"jobUid": "uid"}'), ["/progress"])
 
 
-async def test_a_pod_that_answers_a_byte_at_a_time_is_given_up_on(monkeypatch):
+async def test_a_pod_that_answers_a_byte_at_a_time_is_given_up_on():
+    hung_up = asyncio.Event()
+
     async def trickle(reader, writer):
         writer.write(ok(b"{"))
         while not reader.at_eof() and not writer.is_closing():
             writer.write(b" ")
             await asyncio.sleep(0.05)
+        hung_up.set()
 
-    monkeypatch.setattr(pollers, "ANSWER_SECONDS", 0.3)
     address = loopback_address()
     async with (
         await asyncio.start_server(trickle, address, reports.PORT),
         aiohttp.ClientSession() as session,
     ):
-        assert await pollers.fetch(session, address) == b""
+        assert await pollers.fetch(session, address, timeout=0.3) == b""
+        await eventually(hung_up.is_set)

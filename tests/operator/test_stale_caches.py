@@ -7,18 +7,19 @@ import pytest
 
 from tests.support import jobs
 from tests.support.waiting import in_background
-from xgbctl.controller import expectations
 from xgbctl.controller.cache import Key
 from xgbctl.controller.events import Recorder
+from xgbctl.controller.expectations import EXPIRY_SECONDS
 from xgbctl.operator.cluster_view import ClusterView
 from xgbctl.operator.reconciler import Reconciler
 from xgbctl.operator.scope import Scope
+from xgbctl.operator.timing import ApiTiming
 
 
 class Leader:
-    def __init__(self, client, api):
+    def __init__(self, client, api, **timing):
         scope = Scope(api.namespace)
-        self.view = ClusterView(client, scope, lambda key, delay=0: None)
+        self.view = ClusterView(client, scope, lambda key, delay=0: None, ApiTiming(**timing))
         self._key = Key(api.namespace, "train")
         self._reconciler = Reconciler(
             self.view, client, Recorder(client, "x"), scope, pytest.fail, lambda: datetime.now(UTC)
@@ -32,7 +33,6 @@ class Leader:
             ):
                 if what in only or not only:
                     informer.synced.clear()
-                    informer._version = None
                     await stack.enter_async_context(in_background(informer.run()))
                     await informer.synced.wait()
         return self
@@ -48,7 +48,7 @@ class Leader:
 
 @pytest.fixture
 def leader(client, api):
-    return lambda: Leader(client, api)
+    return lambda **timing: Leader(client, api, **timing)
 
 
 def run_pods(job):
@@ -59,10 +59,8 @@ def run_pods(job):
 def creates(api):
     return [
         event["responseStatus"]["code"]
-        for event in api.plane.audited_writes()
-        if event["verb"] == "create"
-        and (event["objectRef"].get("namespace"), event["objectRef"]["resource"])
-        == (api.namespace, "pods")
+        for event in api.audited_writes()
+        if (event["verb"], event["objectRef"]["resource"]) == ("create", "pods")
     ]
 
 
@@ -71,14 +69,13 @@ async def test_no_pod_is_created_again_while_the_cache_lacks_it(leader, api):
     ours = await leader().look()
     await ours.act()
     await ours.look("jobs", "services")
-    assert 0 < await ours.act() <= expectations.EXPIRY_SECONDS
+    assert 0 < await ours.act() <= EXPIRY_SECONDS
     assert creates(api) == [201] * 3
 
 
-async def test_once_expectations_expire_a_repeated_create_is_harmless(leader, api, monkeypatch):
-    monkeypatch.setattr(expectations, "EXPIRY_SECONDS", 0)
+async def test_once_expectations_expire_a_repeated_create_is_harmless(leader, api):
     job = api.submit()
-    ours = await leader().look()
+    ours = await leader(expectation=0).look()
     await ours.act()
     pods = job.uids
     await (await ours.look("jobs")).act()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import subprocess
 
 import pytest
@@ -41,15 +42,38 @@ def loose_crd():
 
 
 @pytest.fixture
-def api():
+def own_cluster():
+    """For the test that uninstalls. Its garbage collector would take the pods of a lost job."""
     with ControlPlane(controllers=["garbagecollector", "serviceaccount"]) as plane:
         install(plane, "namespace.yaml", "operator/rbac.yaml")
         yield Api(plane, "default")
 
 
-def install_kubeflow(api):
+@pytest.fixture(scope="module")
+def plane_without_crd():
+    with ControlPlane() as plane:
+        install(plane, "namespace.yaml", "operator/rbac.yaml")
+        yield plane
+
+
+@pytest.fixture
+def api(plane_without_crd):
+    """A new namespace. The CRD that the test installs is deleted afterwards."""
+    api = Api(plane_without_crd, f"test-{secrets.token_hex(4)}")
+    api.call("POST", "/api/v1/namespaces", {"metadata": {"name": api.namespace}})
+    api.create("serviceaccounts", {"metadata": {"name": "default"}})
+    yield api
+    api.plane.kubectl("delete", "crd", "xgboostjobs.kubeflow.org", "--ignore-not-found")
+    wait_until(lambda: api.call("GET", api.groups["xgboostjobs"]) is None, "the CRD to go")
+
+
+def install_kubeflows_crd(api):
     api.plane.kubectl("apply", "-f-", stdin=loose_crd())
     until_crd_is_served(api.plane)
+
+
+def install_kubeflow(api):
+    install_kubeflows_crd(api)
     api.plane.restart_controllers()
     api.plane.kubectl("create", "namespace", "kubeflow")
     deployment = ["deployment", "training-operator", "--image=x", "--", "/manager"]
@@ -111,7 +135,8 @@ def follow(api, heading):
     subprocess.run(["sh", "-ec", script], env=environment, cwd=MANIFESTS.parent, check=True)
 
 
-def test_jobs_survive_the_takeover_the_way_back_and_the_uninstall(api):
+def test_jobs_survive_the_takeover_the_way_back_and_the_uninstall(own_cluster):
+    api = own_cluster
     install_kubeflow(api)
     ending, lasting = (
         left_by_kubeflow(api, name, jobs.running()) for name in ("ending", "lasting")
@@ -138,7 +163,7 @@ def test_jobs_survive_the_takeover_the_way_back_and_the_uninstall(api):
 
 
 def test_jobs_that_our_crd_would_refuse_still_load_and_get_status(api):
-    install_kubeflow(api)
+    install_kubeflows_crd(api)
     lower = jobs.job("lower", cleanPodPolicy="Everything", backoffLimit=-1)
     specs = lower["spec"]["xgbReplicaSpecs"]
     lower["spec"]["xgbReplicaSpecs"] = {key.lower(): value for key, value in specs.items()}
@@ -172,7 +197,7 @@ def test_the_operator_waits_for_a_crd_that_keeps_its_status(api):
         [line] = operator.log
         assert line["event"].endswith("is not installed; run: kubectl apply -k manifests")
 
-    install_kubeflow(api)
+    install_kubeflows_crd(api)
     job = api.submit(policy="ExitCode")
     with Operator(api.plane).until_logged("would prune status.ready") as operator:
         unready = operator.probe("/readyz")

@@ -10,8 +10,10 @@ from contextlib import ExitStack
 import pytest
 
 from testbed.control_plane import ControlPlane
+from tests.resilience import impatient_operator
 from tests.resilience.faulty_proxy import FaultyProxy
 from tests.support import jobs
+from tests.support.api import Api, Refused
 from tests.support.load import load_on
 from tests.support.operator import Operator, install, until_crd_is_served
 from tests.support.waiting import eventually, in_background
@@ -22,6 +24,9 @@ STORIES = ["succeeds", "is killed once", "fails"]
 # A delete that is cut short can leave its pod marked and still there, for Kubernetes to collect.
 CONTROLLERS = ["serviceaccount", "podgc"]
 LONGEST_LIFE_SECONDS = 480
+LEASE_SECONDS = 5
+# Each fault goes on until it has hit this many requests. Every 429 costs its request a second.
+HITS = {"429": 50, "500 before": 400, "500 after": 300, "cut after": 150}
 
 
 class Deployment:
@@ -54,26 +59,29 @@ class Deployment:
         while True:
             self.replicas = [replica for replica in self.replicas if replica.process.poll() is None]
             if len(self.replicas) < 2:
-                self.replicas.append(
-                    self._stack.enter_context(Operator(self._plane, kubeconfig=self._config))
+                operator = Operator(
+                    self._plane,
+                    f"--leader-elect-lease-duration={LEASE_SECONDS}",
+                    kubeconfig=self._config,
+                    script=impatient_operator.__file__,
                 )
+                self.replicas.append(self._stack.enter_context(operator))
             await asyncio.sleep(1)
 
     async def leader(self, but=None):
         def find():
             alive = (r for r in self.replicas if r is not but and r.process.poll() is None)
-            return next(
-                (r for r in alive if any(line["event"] == "leading" for line in r.log)), None
-            )
+            return next((replica for replica in alive if replica.has_led), None)
 
         return await eventually(find, timeout=120)
 
 
-async def live(load, number):
+async def live(load, number, faults):
     name, story = f"job{number}", STORIES[number % len(STORIES)]
     await load.submit(jobs.job(name, workers=1, policy="ExitCode"))
     await load.start(name, workers=1)
-    await asyncio.sleep(random.Random(number).uniform(0, 40))
+    # Jobs train for different times, so that each fault meets some in every stage of their life.
+    await asyncio.wait([faults], timeout=random.Random(number).uniform(0, 40))
     if story == "is killed once":
         await load.report(f"{name}-worker-0", jobs.exited(137))
         await load.start(name, workers=1, attempt=2)
@@ -90,17 +98,33 @@ def state_of(plane, name):
     return f"{name} is stuck: {plane.kubectl.get('xgboostjob', name).get('status')}\n{pods}"
 
 
+async def until_the_present_is_compacted(plane):
+    api = Api(plane, "default")
+    path = api.path("leases")
+    version = api.call("GET", path)["metadata"]["resourceVersion"]
+
+    def is_compacted():
+        try:
+            api.call("GET", path, resourceVersion=version, resourceVersionMatch="Exact")
+        except Refused as refusal:
+            return "too old" in str(refusal)
+
+    await eventually(is_compacted, timeout=120)
+
+
 async def inflict_faults(plane, proxy, deployment):
     await deployment.leader()
-    for proxy.fault in ("429", "500 before", "500 after", "cut after", None):
-        await asyncio.sleep(3)
-    proxy.cut()
+    # The server goes on accepting the old token for 10 s, which the next faults put to use.
     await asyncio.to_thread(deployment.rotate_token)
+    for proxy.fault in HITS:
+        await eventually(lambda: proxy.seen[proxy.fault] >= HITS[proxy.fault], timeout=120)
+    proxy.fault = None
+    proxy.cut()
     await eventually(lambda: proxy.seen[401], timeout=120)
 
-    (await deployment.leader()).process.kill()
-    await asyncio.sleep(1)
-    frozen = await deployment.leader()
+    killed = await deployment.leader()
+    killed.process.kill()
+    frozen = await deployment.leader(but=killed)
     frozen.process.send_signal(signal.SIGSTOP)
     await deployment.leader(but=frozen)
     frozen.process.send_signal(signal.SIGCONT)
@@ -108,7 +132,8 @@ async def inflict_faults(plane, proxy, deployment):
 
     # The events that dead watches miss are compacted away, or go with the server's memory.
     proxy.silence()
-    await asyncio.sleep(6)
+    await eventually(lambda: proxy.seen["silent"], timeout=120)
+    await until_the_present_is_compacted(plane)
     plane.stop_apiserver()
     await asyncio.to_thread(plane.start_apiserver)
     await eventually(lambda: proxy.seen[410], timeout=120)
@@ -116,7 +141,7 @@ async def inflict_faults(plane, proxy, deployment):
 
 @pytest.mark.timeout(900)
 async def test_every_job_ends_right_and_no_pod_is_made_twice():
-    flags = ["--etcd-compaction-interval=3s"]
+    flags = ["--etcd-compaction-interval=1s"]
     with (
         ControlPlane(controllers=CONTROLLERS, apiserver_flags=flags) as plane,
         ExitStack() as stack,
@@ -130,7 +155,7 @@ async def test_every_job_ends_right_and_no_pod_is_made_twice():
                 while not faults.done():
                     number = next(numbers)
                     try:
-                        await asyncio.wait_for(live(load, number), LONGEST_LIFE_SECONDS)
+                        await asyncio.wait_for(live(load, number, faults), LONGEST_LIFE_SECONDS)
                     except TimeoutError:
                         pytest.fail(state_of(plane, f"job{number}"))
 

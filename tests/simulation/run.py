@@ -114,7 +114,7 @@ class Run:
     def _check_for_leaks(self):
         manager = self.leader.manager
         parts = [manager.view, manager.view.expectations, manager.view.pollers]
-        parts += [manager.view.jobs, manager.view.pods, manager._controller._queue]
+        parts += [manager.view.jobs, manager.view.pods, manager.controller.queue]
         held = {
             name: value
             for part in parts

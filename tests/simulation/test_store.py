@@ -56,7 +56,7 @@ async def story(call):
         metadata = await do("get", "pods", "p", None)
         told.append(metadata and metadata["deletionGracePeriodSeconds"])
     await do("create", "pods", "", POD)
-    await do("delete", "pods", "missing", {})
+    await do("delete", "pods", "missing", {"preconditions": {"uid": "any"}})
     return told
 
 
@@ -71,7 +71,12 @@ async def test_the_same_writes_have_the_same_outcomes(client, api):
 
     async def real(verb, plural, name, body):
         path = api.path(plural, name) + ("/status" if verb in ("put", "report") else "")
-        method = {"create": "POST", "report": "PATCH"}.get(verb, verb.upper())
-        return json.loads(await client._request(method, path, body=body))
+        if verb == "get":
+            return json.loads(await client.get(path))
+        if verb == "delete":
+            force = body.get("gracePeriodSeconds") == 0
+            return json.loads(await client.delete(path, body["preconditions"]["uid"], force=force))
+        send = {"create": client.post, "put": client.put}.get(verb, client.merge_patch)
+        return json.loads(await send(path, body))
 
     assert await story(model) == await story(real)

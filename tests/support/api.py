@@ -1,5 +1,6 @@
 """A plain client for a real API server, and the part of the kubelet that tests play."""
 
+import secrets
 from contextlib import suppress
 
 import requests
@@ -58,6 +59,21 @@ class Api:
 
     def delete(self, plural, name, **options):
         return self.call("DELETE", self.path(plural, name), options)
+
+    def audited_writes(self, user=None):
+        """The audit log's entries for this namespace, up to now.
+
+        The server logs a request just after it answers, so this waits for one of its own to show.
+        """
+        marker = f"audit-marker-{secrets.token_hex(4)}"
+        self.delete("configmaps", marker)
+        wait_until(lambda: marker in self.plane.audit_log.read_text(), "the audit log")
+        return [
+            event
+            for event in self.plane.audited_writes(user)
+            if event["objectRef"].get("namespace") == self.namespace
+            and "audit-marker-" not in event["requestURI"]
+        ]
 
     def submit(self, job=None, **options):
         stored = self.create("xgboostjobs", job or jobs.job(**options))

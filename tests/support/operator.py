@@ -25,13 +25,17 @@ def until_crd_is_served(plane, name="xgboostjobs.kubeflow.org"):
 
 
 class Operator:
-    def __init__(self, plane, *flags, kubeconfig=None, server=None, python=sys.executable):
+    def __init__(
+        self, plane, *flags, kubeconfig=None, server=None, python=sys.executable, script=None
+    ):
+        """`script` is a file to run in place of `-m xgbctl`."""
         if kubeconfig is None:
             token = plane.service_account_token("xgbctl-system", "xgbctl-operator")
             kubeconfig = plane.write_kubeconfig(token, namespace="xgbctl-system", server=server)
         self.metrics_port, self.health_port = free_ports(2)
         self._log = Path(tempfile.mkstemp(dir=plane.folder, suffix=".log")[1])
-        command = [python, "-m", "xgbctl", "operator", f"--kubeconfig={kubeconfig}"]
+        program = [script] if script else ["-m", "xgbctl"]
+        command = [python, *program, "operator", f"--kubeconfig={kubeconfig}"]
         command += [f"--metrics-bind-address=127.0.0.1:{self.metrics_port}"]
         command += [f"--health-probe-bind-address=127.0.0.1:{self.health_port}", *flags]
         with self._log.open("wb") as log:
@@ -54,6 +58,10 @@ class Operator:
     def log(self):
         """Fails on a line that is not JSON, such as a traceback's."""
         return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
+
+    @property
+    def has_led(self):
+        return '"event": "leading"' in self._log.read_text()
 
     def until_logged(self, text):
         def found():

@@ -3,9 +3,11 @@ from contextlib import asynccontextmanager
 
 
 async def eventually(probe, timeout=20):
+    pause = 0.01
     async with asyncio.timeout(timeout):
         while not (result := probe()):
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.1, 0.1)
     return result
 
 

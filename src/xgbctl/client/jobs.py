@@ -34,6 +34,7 @@ class Jobs:
     """The XGBoostJobs of one namespace: by default the context's, or in a pod the pod's own.
 
     It holds no connection, so there is nothing to close. Every error is an `XgbctlError`.
+    `deletion_timeout` is how many seconds to wait for a deleted job that a finalizer holds.
     """
 
     def __init__(
@@ -42,10 +43,12 @@ class Jobs:
         *,
         context: str | None = None,
         kubeconfig: str | os.PathLike[str] | None = None,
+        deletion_timeout: float = lifecycle.DELETION_SECONDS,
     ) -> None:
         path = os.fspath(kubeconfig) if kubeconfig else None
         self._credentials = find_credentials(path, context)
         self._namespace = namespace
+        self._deletion_timeout = deletion_timeout
         given = {"-n": namespace, "--context": context, "--kubeconfig": path}
         self._flags = tuple(w for flag, value in given.items() if value for w in (flag, value))
 
@@ -106,7 +109,7 @@ class Jobs:
     def delete(self, name: str) -> None:
         """Deletes the job, its pods and their logs. What it wrote to a bucket or a volume stays."""
         job = self.get(name)
-        self._call(lambda session: lifecycle.delete(session, job))
+        self._delete(job)
 
     def rerun(
         self,
@@ -123,7 +126,7 @@ class Jobs:
             return self._call(lambda session: session.create(manifest))
         self._call(lambda session: rerunning.rehearse(session, manifest))
         with rerunning.kept_safe(manifest, self.command):
-            self._call(lambda session: lifecycle.delete(session, job))
+            self._delete(job)
             self._call(lambda session: rerunning.let_pods_go(session, job))
             return self._call(lambda session: session.create(manifest))
 
@@ -190,7 +193,10 @@ class Jobs:
         try:
             return self._call(lambda session: smoke.judge(session, job, timeout))
         finally:
-            self._call(lambda session: lifecycle.delete(session, job))
+            self._delete(job)
+
+    def _delete(self, job: Job) -> None:
+        self._call(lambda session: lifecycle.delete(session, job, self._deletion_timeout))
 
     def _follow(
         self, job: Job, goal: State, timeout: float | None, with_pods: bool

@@ -10,7 +10,7 @@ from xgbctl.errors import XgbctlError
 from xgbctl.kube.errors import ConflictError, NotFoundError
 
 # How long to wait for a deleted job to go. It goes at once unless a finalizer holds it.
-_DELETION_SECONDS = 60
+DELETION_SECONDS = 60
 _DELETION_POLL_SECONDS = 0.25
 
 
@@ -22,12 +22,12 @@ async def set_suspended(session: Session, name: str, suspend: bool) -> Job:
     return await session.patch(job, {"runPolicy": {"suspend": suspend}})
 
 
-async def delete(session: Session, job: Job) -> None:
+async def delete(session: Session, job: Job, timeout: float) -> None:
     """Returns once the job's name is free. Kubernetes deletes the pods in the background."""
     with contextlib.suppress(NotFoundError, ConflictError):
         await session.client.delete(JOBS.path(job.namespace, job.name), job.metadata.uid)
     try:
-        async with asyncio.timeout(_DELETION_SECONDS):
+        async with asyncio.timeout(timeout):
             while (stored := await session.job(job.name)).metadata.uid == job.metadata.uid:
                 job = stored
                 await asyncio.sleep(_DELETION_POLL_SECONDS)

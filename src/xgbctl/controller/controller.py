@@ -33,7 +33,7 @@ class Controller:
     def __init__(self, name: str, workers: int) -> None:
         self._name = name
         self._workers = workers
-        self._queue = WorkQueue(name, share=max(1, workers // 2))
+        self.queue = WorkQueue(name, share=max(1, workers // 2))
         self._running = False
         self._results = {
             result: metrics.RECONCILES.labels(name, result)
@@ -48,9 +48,9 @@ class Controller:
     def enqueue(self, key: Key, delay: float = 0) -> None:
         """Does nothing on a standby, whose queue would otherwise grow with every job ever seen."""
         if self._running and delay:
-            self._queue.add_after(key, delay)
+            self.queue.add_after(key, delay)
         elif self._running:
-            self._queue.add(key)
+            self.queue.add(key)
 
     async def run(self, reconcile: Reconcile, backlog: list[Key]) -> None:
         self._running = True
@@ -63,7 +63,7 @@ class Controller:
 
     async def _work(self, reconcile: Reconcile) -> None:
         while True:
-            key = await self._queue.get()
+            key = await self.queue.get()
             current = asyncio.create_task(self._pass(reconcile, key))
             try:
                 await asyncio.shield(current)
@@ -75,7 +75,7 @@ class Controller:
 
     async def _pass(self, reconcile: Reconcile, key: Key) -> None:
         structlog.contextvars.bind_contextvars(namespace=key.namespace, name=key.name)
-        self._queue.cancel_timer(key)  # This pass will set a new timer if it needs one.
+        self.queue.cancel_timer(key)  # This pass will set a new timer if it needs one.
         try:
             with self._active.track_inprogress(), self._seconds.time():
                 delay = await reconcile(key)
@@ -87,11 +87,11 @@ class Controller:
                 self._panics.inc()
             self._errors.inc()
             self._results["error"].inc()
-            self._queue.add_rate_limited(key)
+            self.queue.add_rate_limited(key)
         else:
-            self._queue.forget(key)
+            self.queue.forget(key)
             self._results["success" if delay is None else "requeue_after"].inc()
             if delay is not None:
-                self._queue.add_after(key, delay)
+                self.queue.add_after(key, delay)
         finally:
-            self._queue.done(key)
+            self.queue.done(key)

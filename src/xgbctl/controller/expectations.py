@@ -17,13 +17,14 @@ EXPIRY_SECONDS = 30
 class Expectations:
     """Owners are UIDs, so that a new object inherits nothing from an old one of the same name."""
 
-    def __init__(self) -> None:
+    def __init__(self, expiry: float = EXPIRY_SECONDS) -> None:
+        self._expiry = expiry
         self._clock = asyncio.get_running_loop().time
         self._pending: dict[str, tuple[set[Hashable], float]] = {}
 
     def expect(self, owner: str, writes: Iterable[Hashable]) -> None:
         if expected := set(writes):
-            self._pending[owner] = expected, self._clock() + EXPIRY_SECONDS
+            self._pending[owner] = expected, self._clock() + self._expiry
 
     def settle(self, owner: str, writes: Iterable[Hashable]) -> None:
         """Stops waiting for these writes: a cache has shown them, or never will."""

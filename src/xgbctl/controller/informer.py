@@ -19,12 +19,11 @@ from xgbctl.kube.client import Client
 from xgbctl.kube.errors import ExpiredError, KubeError
 from xgbctl.kube.listing import pages
 from xgbctl.kube.resources import Selection
-from xgbctl.kube.watch import watch
+from xgbctl.kube.watch import DEFAULT_WATCH_TIMING, WatchTiming, watch
 
 log = structlog.get_logger()
 
 FIRST_BACKOFF_SECONDS = 0.4
-MAX_BACKOFF_SECONDS = 15
 # A watch that ends sooner than this with no event counts as failed, even if it gave no error.
 _SHORT_WATCH_SECONDS = 1
 
@@ -50,6 +49,7 @@ class Informer(Generic[T]):
         type_: type[T],
         cache: Cache[T],
         handler: Callable[[T | None, T | None], None],
+        timing: WatchTiming = DEFAULT_WATCH_TIMING,
     ) -> None:
         self.synced = asyncio.Event()
         self._client = client
@@ -57,17 +57,20 @@ class Informer(Generic[T]):
         self._decoder = msgspec.json.Decoder(type_)
         self._cache = cache
         self._handler = handler
+        self._timing = timing
         self._lists = metrics.LISTS.labels(selection.resource.plural)
         self._errors = metrics.WATCH_ERRORS.labels(selection.resource.plural)
         self._last_heard = metrics.LAST_HEARD.labels(selection.resource.plural)
         # The resource version to watch from. None means that a list is needed first.
-        self._version: str | None = None
+        self.resource_version: str | None = None
 
     async def run(self) -> None:
+        """Begins with a list, and goes on until it is cancelled."""
+        self.resource_version = None
         clock = asyncio.get_running_loop().time
         backoff = FIRST_BACKOFF_SECONDS
         while True:
-            began, version = clock(), self._version
+            began, version = clock(), self.resource_version
             failed = False
             try:
                 if version is None:
@@ -75,7 +78,7 @@ class Informer(Generic[T]):
                     began = clock()
                 await self._watch(version)
             except ExpiredError:
-                failed, self._version = True, None
+                failed, self.resource_version = True, None
             except (KubeError, msgspec.DecodeError) as error:
                 failed = True
                 self._errors.inc()
@@ -83,11 +86,11 @@ class Informer(Generic[T]):
                     "watch failed", resource=str(self._selection.resource), error=str(error)
                 )
             lasted = not failed and clock() - began >= _SHORT_WATCH_SECONDS
-            if lasted or self._version not in (None, version):
+            if lasted or self.resource_version not in (None, version):
                 backoff = FIRST_BACKOFF_SECONDS
             else:
                 await asyncio.sleep(backoff * random.uniform(1, 2))
-                backoff = min(2 * backoff, MAX_BACKOFF_SECONDS)
+                backoff = min(2 * backoff, self._timing.max_backoff)
 
     async def _list(self) -> str:
         listed: dict[Key, T | None] = {}
@@ -98,19 +101,19 @@ class Informer(Generic[T]):
         vanished = {key: None for item in self._cache if (key := key_of(item)) not in listed}
         for key, item in (vanished | listed).items():
             self._store(key, item)
-        self._version = page.metadata.resource_version
+        self.resource_version = page.metadata.resource_version
         self._lists.inc()
         self._last_heard.set_to_current_time()
         self.synced.set()
-        return self._version
+        return self.resource_version
 
     async def _watch(self, version: str) -> None:
-        async for event in watch(self._client, self._selection, version):
+        async for event in watch(self._client, self._selection, version, self._timing):
             self._last_heard.set_to_current_time()
             if event.type == "BOOKMARK":
-                self._version = _ANY_OBJECT.decode(event.object).metadata.resource_version
+                self.resource_version = _ANY_OBJECT.decode(event.object).metadata.resource_version
             else:
-                key, self._version, item = self._decode(event.object)
+                key, self.resource_version, item = self._decode(event.object)
                 self._store(key, None if event.type == "DELETED" else item)
 
     def _decode(self, raw: msgspec.Raw) -> tuple[Key, str, T | None]:

@@ -18,6 +18,7 @@ from xgbctl.kube.credentials import Credentials
 from xgbctl.kube.errors import UnreachableError, api_error
 from xgbctl.kube.token_bucket import TokenBucket
 
+REQUEST_SECONDS = 60
 _MAX_TRIES = 10
 _MAX_RETRY_AFTER_SECONDS = 32
 _KEEPALIVE_SECONDS = 30
@@ -31,7 +32,7 @@ class Client:
         credentials: Credentials,
         *,
         max_in_flight: int = 16,
-        timeout: float = 60,
+        timeout: float = REQUEST_SECONDS,
         rate_limit: TokenBucket | None = None,
         before_write: Callable[[], None] = lambda: None,
         on_response: Callable[[str, int | None], None] = lambda method, code: None,

@@ -14,8 +14,6 @@ from xgbctl.kube.access import FILE_REREAD_SECONDS, Access, proxy_for, tls_conte
 from xgbctl.kube.errors import CredentialsError
 from xgbctl.kube.loader_import import Configuration, KubeConfigLoader, KubeConfigMerger
 
-PLUGIN_TIMEOUT_SECONDS = 60
-
 # The library logs each error that it also raises, which would report it twice.
 logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
 
@@ -23,9 +21,10 @@ logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
 class Kubeconfig:
     """`paths` is a list like that in `KUBECONFIG`."""
 
-    def __init__(self, paths: str, context: str | None) -> None:
+    def __init__(self, paths: str, context: str | None, plugin_timeout: float = 60) -> None:
         self._paths = paths
         self._context = context
+        self._plugin_timeout = plugin_timeout
 
     async def load(self) -> Access:
         if not self._exists():
@@ -33,12 +32,13 @@ class Kubeconfig:
                 f"there is no kubeconfig at {self._paths}; set KUBECONFIG or pass --kubeconfig"
             )
         try:
-            async with asyncio.timeout(PLUGIN_TIMEOUT_SECONDS):
+            async with asyncio.timeout(self._plugin_timeout):
                 return await self._load()
         except CredentialsError:
             raise
         except Exception as error:  # The loader lets through whatever a bad file provokes.
-            raise CredentialsError(f"cannot use {self._paths}: {_describe(error)}") from error
+            why = _describe(error, self._plugin_timeout)
+            raise CredentialsError(f"cannot use {self._paths}: {why}") from error
 
     def _exists(self) -> bool:
         return any(Path(path).expanduser().is_file() for path in self._paths.split(os.pathsep))
@@ -92,9 +92,9 @@ def _plugin_lifetime(loader: KubeConfigLoader) -> float:
     )
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, plugin_timeout: float) -> str:
     if isinstance(error, TimeoutError):
-        return f"its credential plugin gave no answer in {PLUGIN_TIMEOUT_SECONDS} s"
+        return f"its credential plugin gave no answer in {plugin_timeout} s"
     if isinstance(error, MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1} is not valid YAML"
     return " ".join(str(error).split()) or type(error).__name__

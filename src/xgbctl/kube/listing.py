@@ -7,8 +7,6 @@ import msgspec
 from xgbctl.kube.client import Client
 from xgbctl.kube.resources import Selection
 
-PAGE_SIZE = 500
-
 
 class _ListMetadata(msgspec.Struct, rename="camel"):
     resource_version: str = ""
@@ -28,7 +26,7 @@ async def pages(client: Client, selection: Selection) -> AsyncIterator[Page]:
 
     Raises `ExpiredError` if etcd compacts that list's version away between two pages.
     """
-    query = selection.query | {"limit": str(PAGE_SIZE)}
+    query = selection.query | {"limit": str(selection.page_size)}
     while True:
         page = _PAGE.decode(await client.get(selection.path, query))
         yield page

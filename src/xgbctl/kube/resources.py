@@ -35,6 +35,8 @@ class Selection:
     namespace: str = ""
     labels: str = ""
     fields: str = ""
+    # How many objects a list asks for at a time.
+    page_size: int = 500
 
     @property
     def path(self) -> str:

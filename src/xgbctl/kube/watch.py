@@ -3,6 +3,7 @@
 import random
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from dataclasses import dataclass
 
 import msgspec
 
@@ -15,6 +16,21 @@ from xgbctl.kube.resources import Selection
 SILENCE_SECONDS = 70
 # Ten times the largest object that the server accepts.
 MAX_LINE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class WatchTiming:
+    """In seconds."""
+
+    silence: float = SILENCE_SECONDS
+    # The server is asked to end each watch after a random time in this range, so that watches
+    # which began together do not all end together.
+    lifetime: tuple[int, int] = (300, 600)
+    # An informer's pause after a failed watch doubles up to this, before jitter.
+    max_backoff: float = 15
+
+
+DEFAULT_WATCH_TIMING = WatchTiming()
 
 
 class WatchEvent(msgspec.Struct):
@@ -46,7 +62,9 @@ class LineSplitter:
         return [line for line in lines if line]
 
 
-async def watch(client: Client, selection: Selection, version: str) -> AsyncIterator[WatchEvent]:
+async def watch(
+    client: Client, selection: Selection, version: str, timing: WatchTiming = DEFAULT_WATCH_TIMING
+) -> AsyncIterator[WatchEvent]:
     """Changes and bookmarks after `version`, until the server or silence ends the stream.
 
     An error inside the stream is raised just as it would be from a response.
@@ -55,11 +73,10 @@ async def watch(client: Client, selection: Selection, version: str) -> AsyncIter
         "watch": "true",
         "resourceVersion": version,
         "allowWatchBookmarks": "true",
-        # Random, so that watches which began together do not all end together.
-        "timeoutSeconds": str(random.randint(300, 600)),
+        "timeoutSeconds": str(random.randint(*timing.lifetime)),
     }
     splitter = LineSplitter()
-    async with aclosing(client.stream(selection.path, query, SILENCE_SECONDS)) as chunks:
+    async with aclosing(client.stream(selection.path, query, timing.silence)) as chunks:
         async for chunk in chunks:
             for line in splitter.feed(chunk):
                 event = _EVENT.decode(line)

@@ -21,6 +21,7 @@ from xgbctl.kube.client import Client
 from xgbctl.kube.resources import PODS, PRIORITY_CLASSES, SERVICES, Selection
 from xgbctl.operator.pollers import Pollers
 from xgbctl.operator.scope import JOBS, OUR_CHILDREN, Scope
+from xgbctl.operator.timing import ApiTiming
 
 _GATHER_SECONDS = 0.01
 _GATHER_SECONDS_PER_POD = 0.0002
@@ -60,9 +61,9 @@ class Notes:
 
 
 class ClusterView:
-    def __init__(self, client: Client, scope: Scope, enqueue: Enqueue) -> None:
+    def __init__(self, client: Client, scope: Scope, enqueue: Enqueue, timing: ApiTiming) -> None:
         self._enqueue = enqueue
-        self.expectations = Expectations()
+        self.expectations = Expectations(timing.expectation)
         self.pollers = Pollers(client, enqueue)
         self.notes: dict[str, Notes] = {}
         self.jobs: Cache[XGBoostJob] = Cache(_namespace_if_short_of_quota)
@@ -71,14 +72,16 @@ class ClusterView:
         self._pod_groups: Cache[PodGroup] = Cache()
         self._priorities: Cache[PriorityClass] = Cache()
 
-        namespace = scope.namespace
+        namespace, watch = scope.namespace, timing.watch
         pods = Selection(PODS, namespace, OUR_CHILDREN)
         services = Selection(SERVICES, namespace, OUR_CHILDREN)
         on_service = partial(self._on_child, Kind.SERVICE)
         self.informers: list[Informer[Any]] = [
-            Informer(client, Selection(JOBS, namespace), XGBoostJob, self.jobs, self._on_job),
-            Informer(client, pods, Pod, self.pods, self._on_pod),
-            Informer(client, services, Service, self._services, on_service),
+            Informer(
+                client, Selection(JOBS, namespace), XGBoostJob, self.jobs, self._on_job, watch
+            ),
+            Informer(client, pods, Pod, self.pods, self._on_pod, watch),
+            Informer(client, services, Service, self._services, on_service, watch),
         ]
         if scope.scheduler:
             # Watch all PodGroups, because those that Kubeflow made have no label to select by.
@@ -86,8 +89,8 @@ class ClusterView:
             on_group = partial(self._on_child, Kind.POD_GROUP)
             classes = Selection(PRIORITY_CLASSES)
             self.informers += [
-                Informer(client, groups, PodGroup, self._pod_groups, on_group),
-                Informer(client, classes, PriorityClass, self._priorities, lambda *_: None),
+                Informer(client, groups, PodGroup, self._pod_groups, on_group, watch),
+                Informer(client, classes, PriorityClass, self._priorities, lambda *_: None, watch),
             ]
 
     def backlog(self) -> list[Key]:

@@ -26,15 +26,16 @@ from xgbctl.operator.endpoints import Readiness, serving
 from xgbctl.operator.flags import Settings
 from xgbctl.operator.manager import Manager, Work
 from xgbctl.operator.scope import Scope
+from xgbctl.operator.timing import DEFAULT_API_TIMING, ApiTiming
 
 log = structlog.get_logger()
 
 
-def main(settings: Settings) -> int:
+def main(settings: Settings, api_timing: ApiTiming = DEFAULT_API_TIMING) -> int:
     logs.configure(settings.log_level)
     gc.freeze()  # The imported modules are never freed, so the collector need not scan them.
     try:
-        uvloop.run(race(_until_signalled(), _run(settings)))
+        uvloop.run(race(_until_signalled(), _run(settings, api_timing)))
     except XgbctlError as error:
         log.error(str(error))
         return 1
@@ -49,7 +50,7 @@ async def _until_signalled() -> None:
     log.info("shutting down")
 
 
-async def _run(settings: Settings) -> None:
+async def _run(settings: Settings, api_timing: ApiTiming) -> None:
     credentials = find_credentials(settings.kubeconfig, settings.context)
     access = await credentials.current()
     scope = Scope(
@@ -63,7 +64,7 @@ async def _run(settings: Settings) -> None:
     qps = settings.kube_api_qps
 
     # Four clients, so that no burst of writes delays a watch, an Event or the Lease.
-    client = partial(Client, credentials, on_response=count_request)
+    client = partial(Client, credentials, timeout=api_timing.request, on_response=count_request)
     async with (
         serving(addresses, readiness),
         client() as reads,
@@ -94,7 +95,13 @@ async def _run(settings: Settings) -> None:
                 readiness.obstacle = "the caches are filling"
                 workers = settings.controller_threads
                 manager = Manager(
-                    scope, reads, writes, recorder, workers=workers, on_pruned=crd.raise_alarm
+                    scope,
+                    reads,
+                    writes,
+                    recorder,
+                    workers=workers,
+                    on_pruned=crd.raise_alarm,
+                    timing=api_timing,
                 )
                 metrics.CENSUS.jobs = manager.view.jobs
                 await race(crd.until_unfit(), manager.run(lead))

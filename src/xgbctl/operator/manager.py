@@ -12,6 +12,7 @@ from xgbctl.kube.client import Client
 from xgbctl.operator.cluster_view import ClusterView
 from xgbctl.operator.reconciler import Reconciler
 from xgbctl.operator.scope import Scope
+from xgbctl.operator.timing import DEFAULT_API_TIMING, ApiTiming
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -27,10 +28,11 @@ class Manager:
         workers: int,
         on_pruned: Callable[[], None],
         now: Callable[[], datetime] = lambda: datetime.now(UTC),
+        timing: ApiTiming = DEFAULT_API_TIMING,
     ) -> None:
-        self._controller = Controller(names.CONTROLLER, workers)
+        self.controller = Controller(names.CONTROLLER, workers)
         self._recorder = recorder
-        self.view = ClusterView(reads, scope, self._controller.enqueue)
+        self.view = ClusterView(reads, scope, self.controller.enqueue, timing)
         self._reconciler = Reconciler(self.view, writes, recorder, scope, on_pruned, now)
 
     async def run(self, lead: Callable[[Work], Awaitable[None]]) -> None:
@@ -45,4 +47,4 @@ class Manager:
 
     async def _work(self) -> None:
         async with self._recorder.running(), self.view.pollers.running():
-            await self._controller.run(self._reconciler.reconcile, self.view.backlog())
+            await self.controller.run(self._reconciler.reconcile, self.view.backlog())

@@ -26,7 +26,7 @@ from xgbctl.protocol.reports import Report
 
 log = structlog.get_logger()
 
-ANSWER_SECONDS = 2
+_ANSWER_SECONDS = 2
 _NODE_INTERVAL_SECONDS = 2
 _FORBIDDEN_PAUSE_SECONDS = 300
 
@@ -135,13 +135,15 @@ class Pollers:
         return any(c.type == "Ready" and c.status != "True" for c in node.status.conditions)
 
 
-async def fetch(session: aiohttp.ClientSession, address: str) -> bytes:
+async def fetch(
+    session: aiohttp.ClientSession, address: str, timeout: float = _ANSWER_SECONDS
+) -> bytes:
     """The pod's answer, or b"" if that is an error, incomplete, too large or too slow."""
     body = b""
     with contextlib.suppress(aiohttp.ClientError, OSError, ValueError):
         url = URL.build(scheme="http", host=address, port=reports.PORT, path=reports.PATH)
         async with (
-            asyncio.timeout(ANSWER_SECONDS),
+            asyncio.timeout(timeout),
             session.get(url, allow_redirects=False) as reply,
         ):
             while reply.status == 200 and len(body) <= reports.MAX_REPORT_BYTES:
