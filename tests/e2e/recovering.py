@@ -18,6 +18,24 @@ PENGUINS = (
     "--early-stopping 200 --param subsample=0.7 --param colsample_bytree=0.7 --param max_depth=3 "
     "--param eta=0.0005"
 )
+# `xgbctl train`, held to five rounds a second until the pod has the file /tmp/released. It pauses
+# as it logs each round. The ranks train in step, so a master that runs this holds them all back.
+HELD_BACK = """
+import os, sys, time
+from xgbctl.cli.main import main
+
+class Pausing:
+    def __getattr__(self, name):
+        return getattr(sys.__stdout__, name)
+
+    def write(self, text):
+        if " round=" in text and not os.path.exists("/tmp/released"):
+            time.sleep(0.2)
+        return sys.__stdout__.write(text)
+
+sys.stdout = Pausing()
+sys.exit(main(["train", *sys.argv[1:]]))
+"""
 _VOLUME = {
     "volumes": [{"name": "out", "hostPath": {"path": "/var/tmp"}}],
     "mounts": [{"name": "out", "mountPath": "/out"}],
@@ -27,8 +45,11 @@ _VOLUME = {
 @dataclass(frozen=True)
 class Recovering(Job):
     @classmethod
-    def start(cls, kubectl, name, flags, master_node=None, workers=2, worker_pod=None):
-        """With `master_node`, the master stays there, and the job has an output on its disk."""
+    def start(cls, kubectl, name, flags, master_node=None, workers=2, worker_pod=None, held=False):
+        """With `master_node`, the master stays there, and the job has an output on its disk.
+
+        A job that is `held` trains slowly, on any machine, until `release`.
+        """
         manifest = example("recovery/job.yaml")
         manifest["metadata"]["name"] = name
         specs = manifest["spec"]["xgbReplicaSpecs"]
@@ -39,10 +60,17 @@ class Recovering(Job):
             pod["volumes"] = _VOLUME["volumes"]
             [container] = pod["containers"]
             container.update(args=shlex.split(flags + output), volumeMounts=_VOLUME["mounts"])
+        if held:
+            [master] = specs["Master"]["template"]["spec"]["containers"]
+            master["command"] = ["python", "-c", HELD_BACK]
         if master_node:
             specs["Master"]["template"]["spec"]["nodeName"] = master_node
         specs["Worker"]["template"]["spec"].update(worker_pod or {})
         return cls.apply(kubectl, manifest)
+
+    def release(self):
+        """Lets the present master train at full speed."""
+        self.kubectl("exec", f"{self.name}-master-0", "--", "touch", "/tmp/released")
 
     def rounds(self):
         """The present master's log, as the time and the number of each round."""

@@ -27,6 +27,8 @@ def test_the_sdk_creates_awaits_lists_reads_and_deletes_a_job(sdk, kubectl):
     assert sdk.is_job_succeeded("smoke")
     assert [job.metadata.name for job in sdk.list_jobs()] == ["smoke"]
 
+    for replica in REPLICAS:
+        Job(kubectl, "smoke").wait_for_log(replica, " of 3")  # A worker may print after the end.
     logs, _ = sdk.get_job_logs("smoke")
     assert list(logs) == ["smoke-master-0"]
     logs, _ = sdk.get_job_logs("smoke", is_master=False)

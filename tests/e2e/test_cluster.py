@@ -1,10 +1,12 @@
 """The test bed's own promises, on which tests of other images and of node loss rely."""
 
+from testbed.processes import wait_until
 from tests.e2e.pods import LIGHTGBM, run_pod, start_pod
 
 LISTEN = """
     import socket, time
     with socket.create_server(("", 8000)):
+        print("listening", flush=True)
         time.sleep(600)
 """
 DIAL = """
@@ -29,6 +31,8 @@ def test_a_node_can_be_cut_off_and_healed(cluster, kubectl):
     near, far = cluster.nodes
     start_pod(kubectl, "server", LISTEN, nodeName=far, terminationGracePeriodSeconds=0)
     kubectl("wait", "pod/server", "--for=condition=Ready", "--timeout=120s")
+    # Or it would be unreachable even if the cut did nothing.
+    wait_until(lambda: "listening" in kubectl("logs", "server").stdout, "the server to listen")
     dial = DIAL.format(kubectl.get("pod/server")["status"]["podIP"])
 
     cluster.cut(far)

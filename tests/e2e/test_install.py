@@ -126,7 +126,7 @@ def test_every_rank_of_the_smoke_job_sees_the_whole_group(kubectl):
 
     job.wait_for("Succeeded")
     for rank, replica in enumerate(REPLICAS):
-        assert f"rank {rank} of 3" in job.logs(replica)
+        job.wait_for_log(replica, f"rank {rank} of 3")  # A worker may print after the job's end.
 
 
 def test_the_penguins_example_trains_one_good_model(kubectl):
@@ -134,6 +134,8 @@ def test_the_penguins_example_trains_one_good_model(kubectl):
 
     job.wait_for("Succeeded")
     assert "Succeeded" in kubectl("get", "xgboostjobs").stdout
+    for replica in REPLICAS:
+        job.wait_for_log(replica, "holds model")
     output = "".join(job.logs(replica) for replica in REPLICAS)
     models = re.findall(r"holds model (\w+)", output)
     assert models == [models[0]] * 3

@@ -86,9 +86,10 @@ def start(kubectl, manifest, once_all_print):
 
 
 def tell(job, replica, order):
-    # In the background: the container may end on it, which would kill a command that still ran.
-    command = f"(sleep 0.5; touch /tmp/{order}) >/dev/null 2>&1 &"
-    job.kubectl("exec", f"job-{replica}", "--container=xgboost", "--", "sh", "-c", command)
+    # The container may end on the order before `touch` has exited, and kubectl then fails.
+    # The caller waits for what the order brings about.
+    command = ["--container=xgboost", "--", "touch", f"/tmp/{order}"]
+    print(job.kubectl("exec", f"job-{replica}", *command, check=False).stderr)
 
 
 def uids(job):

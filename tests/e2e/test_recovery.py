@@ -9,7 +9,7 @@ from testbed import REPOSITORY
 from testbed.processes import wait_until
 from tests.e2e.recovering import PENGUINS, Recovering, is_ready, preferring
 
-# Training goes on while the lost node comes back, which takes about 1,500 of them.
+# While the job is held, these take longer than the test may, so it cannot finish too early.
 ROUNDS = 4000
 FLAGS = f"{PENGUINS} --rounds {ROUNDS}"
 
@@ -23,7 +23,9 @@ def goes_on(job):
 @pytest.mark.timeout(600)
 def test_lost_pods_a_lost_node_and_a_suspension_leave_the_same_model(cluster, kubectl):
     home, other = cluster.nodes
-    job = Recovering.start(kubectl, "disturbed", FLAGS, home, worker_pod=preferring(other))
+    job = Recovering.start(
+        kubectl, "disturbed", FLAGS, home, worker_pod=preferring(other), held=True
+    )
     job.until_round(20)
 
     for replica in ("worker-1", "master-0"):
@@ -54,6 +56,7 @@ def test_lost_pods_a_lost_node_and_a_suspension_leave_the_same_model(cluster, ku
     wait_until(lambda: not job.children(), "the pods to go", 120)
     job.suspend(False)
     assert job.until_round(1)[1] > reached / 2
+    job.release()
     job.wait_for("Succeeded", 300)
 
     status = job.status()

@@ -81,7 +81,7 @@ def test_an_output_that_would_vanish_fails_the_job_at_once(cluster, kubectl, out
     assert cause in job.status()["cause"]["message"]
     assert not job.status()["restarts"]
     for replica in ("master-0", "worker-0", "worker-1"):
-        assert cause in job.logs(replica)
+        job.wait_for_log(replica, cause)
     assert "round=" not in job.logs("master-0")
 
 
