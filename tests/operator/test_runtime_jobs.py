@@ -95,7 +95,7 @@ def test_an_unready_pod_is_replaced_only_once_its_node_is_lost(api, loss):
         ok(b'{"jobUid": "uid"}' + b" " * 20_000),
         ok(b'{"jobUid": "uid", "x": ' + b"[" * 15_000),
         ok(b'{"jobUid": "\xff"}'),
-        ok(gzip.compress(b'{"jobUid": "uid"}'), b"Content-Encoding: gzip\r\n"),
+        ok(gzip.compress(b'{"jobUid": "uid"}', mtime=0), b"Content-Encoding: gzip\r\n"),
         b'HTTP/1.0 302 Found\r\nLocation: /elsewhere\r\n\r\n{"jobUid": "uid"}',
         b"\x00\x01 not HTTP",
         ok(b'{"jobUid": "uid"}'),
