@@ -24,7 +24,6 @@ STORIES = ["succeeds", "is killed once", "fails"]
 # A delete that is cut short can leave its pod marked and still there, for Kubernetes to collect.
 CONTROLLERS = ["serviceaccount", "podgc"]
 LONGEST_LIFE_SECONDS = 480
-LEASE_SECONDS = 5
 # Each fault goes on until it has hit this many requests. Every 429 costs its request a second.
 HITS = {"429": 50, "500 before": 400, "500 after": 300, "cut after": 150}
 
@@ -42,18 +41,23 @@ class Deployment:
         config["users"][0]["user"] = {"tokenFile": str(self._token_file)}
         self._config.write_text(json.dumps(config))
         self.replicas = []
+        # The first two are to be killed and frozen, and a short Lease hastens each takeover.
+        # Their successors need the usual one, to go on leading while the API server restarts.
+        self._lease_seconds = itertools.chain([5, 5], itertools.repeat(15))
 
     def issue_token(self):
         secret, system = f"token{next(self._tokens)}", "--namespace=xgbctl-system"
         self._plane.kubectl(system, "create", "secret", "generic", secret)
+        self._secret = secret
         bound = ["--bound-object-kind=Secret", f"--bound-object-name={secret}"]
         self._token_file.write_text(
             self._plane.kubectl(system, "create", "token", "xgbctl-operator", *bound).stdout
         )
 
     def rotate_token(self):
+        old = self._secret
         self.issue_token()
-        self._plane.kubectl("--namespace=xgbctl-system", "delete", "secret", "token0")
+        self._plane.kubectl("--namespace=xgbctl-system", "delete", "secret", old)
 
     async def keep_up(self):
         while True:
@@ -61,17 +65,24 @@ class Deployment:
             if len(self.replicas) < 2:
                 operator = Operator(
                     self._plane,
-                    f"--leader-elect-lease-duration={LEASE_SECONDS}",
+                    f"--leader-elect-lease-duration={next(self._lease_seconds)}",
                     kubeconfig=self._config,
                     script=impatient_operator.__file__,
                 )
                 self.replicas.append(self._stack.enter_context(operator))
             await asyncio.sleep(1)
 
+    async def until_both_watch(self):
+        def watching():
+            alive = (replica for replica in self.replicas if replica.process.poll() is None)
+            return sum(replica.has_logged("ready") for replica in alive)
+
+        await eventually(lambda: watching() == 2, timeout=120)
+
     async def leader(self, but=None):
         def find():
             alive = (r for r in self.replicas if r is not but and r.process.poll() is None)
-            return next((replica for replica in alive if replica.has_led), None)
+            return next((replica for replica in alive if replica.has_logged("leading")), None)
 
         return await eventually(find, timeout=120)
 
@@ -119,8 +130,13 @@ async def inflict_faults(plane, proxy, deployment):
     for proxy.fault in HITS:
         await eventually(lambda: proxy.seen[proxy.fault] >= HITS[proxy.fault], timeout=120)
     proxy.fault = None
-    proxy.cut()
-    await eventually(lambda: proxy.seen[401], timeout=120)
+    # A fault that finds nothing to hit, as when both operators are new, is repeated.
+    await eventually(lambda: proxy.cut() or proxy.seen["cut"], timeout=120)
+    while not proxy.seen[401]:
+        try:
+            await eventually(lambda: proxy.seen[401], timeout=15)
+        except TimeoutError:
+            await asyncio.to_thread(deployment.rotate_token)
 
     killed = await deployment.leader()
     killed.process.kill()
@@ -131,8 +147,8 @@ async def inflict_faults(plane, proxy, deployment):
     assert await eventually(frozen.process.poll) == 1
 
     # The events that dead watches miss are compacted away, or go with the server's memory.
-    proxy.silence()
-    await eventually(lambda: proxy.seen["silent"], timeout=120)
+    await deployment.until_both_watch()
+    await eventually(lambda: proxy.silence() or proxy.seen["silent"], timeout=120)
     await until_the_present_is_compacted(plane)
     plane.stop_apiserver()
     await asyncio.to_thread(plane.start_apiserver)

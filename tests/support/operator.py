@@ -59,9 +59,9 @@ class Operator:
         """Fails on a line that is not JSON, such as a traceback's."""
         return [json.loads(line) for line in self._log.read_text().split("\n")[:-1]]
 
-    @property
-    def has_led(self):
-        return '"event": "leading"' in self._log.read_text()
+    def has_logged(self, event):
+        """Cheap enough to poll with, however long the log is."""
+        return f'"event": "{event}"' in self._log.read_text()
 
     def until_logged(self, text):
         def found():
