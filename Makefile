@@ -15,6 +15,10 @@ in = PATH="$(CURDIR)/$(1)/bin:$$PATH"
 # $(call locked,PACKAGE) prints that package's entry in the lock file, with its hashes.
 locked = sed -n '/^$(1)==/,/via/p' requirements.lock
 
+# Many tests wait on a server or a timer, so there is one more process than there are CPUs.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST = pytest --numprocesses $(JOBS) --dist loadfile
+
 export UV_SYSTEM_CERTS := 1
 # Tests and benchmarks start Python hundreds of times, which takes five times as long uncompiled.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,14 +29,14 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 test: lint $(VENV)/.installed ## Lint, and run the tests that need no nodes
-	$(call in,$(VENV)) pytest -m 'not outside'
+	$(call in,$(VENV)) $(PYTEST) -m 'not outside'
 
 test-versions: $(VENV_3_13)/.installed $(VENV_3_15)/.installed ## Test with XGBoost 3.4 and 3.5
-	$(call in,$(VENV_3_13)) pytest $(XGBOOST_TESTS)
-	$(call in,$(VENV_3_15)) pytest $(XGBOOST_TESTS)
+	$(call in,$(VENV_3_13)) $(PYTEST) $(XGBOOST_TESTS)
+	$(call in,$(VENV_3_15)) $(PYTEST) $(XGBOOST_TESTS)
 
 test-outside: $(VENV)/.installed ## Test fresh installs, and against heavy outside programs
-	$(call in,$(VENV)) pytest -m outside
+	$(call in,$(VENV)) $(PYTEST) -m outside
 
 lint: $(VENV)/.installed ## Check style, types, the direction of imports and the workflow
 	$(VENV)/bin/ruff check

@@ -129,7 +129,7 @@ class Job(msgspec.Struct, rename="camel", omit_defaults=True, dict=True):
         if not self.succeeded:
             return None
         master = master_container(self.spec)
-        return self.progress.model or (master.output if master.writer == "train" else None)
+        return self.progress.model or (master.output if master.writes == "model" else None)
 
     def document(self) -> Json:
         """A copy of the whole object, as `kubectl get -o json` shows it."""

@@ -9,10 +9,9 @@ from xgbctl.errors import XgbctlError
 from xgbctl.job import names
 from xgbctl.job.expansion import escape, expand
 from xgbctl.job.spec import Json
+from xgbctl.programs import PROGRAMS, Output, Program
 
 OUTPUT, OVERWRITE, ALLOW_EPHEMERAL = "--output", "--overwrite", "--allow-ephemeral-output"
-# The commands of xgbctl that write an output.
-WRITERS = ("train", "predict")
 
 _EPHEMERAL_VOLUMES = {"emptyDir", "ephemeral"}
 
@@ -47,14 +46,22 @@ class MainContainer:
         return [expand(word, values) for word in written]
 
     @property
-    def writer(self) -> str | None:
-        """The command in `WRITERS` that this container runs, if any."""
+    def command(self) -> str:
+        """The command of xgbctl that this container runs, such as "train", or else nothing."""
         match self.words if self._container.get("command") else ["xgbctl", *self.words]:
-            case [program, command, *_] if posixpath.basename(program) == "xgbctl":
-                return command if command in WRITERS else None
+            case [executable, command, *_] if posixpath.basename(executable) == "xgbctl":
+                return command
             case [_, "-m", "xgbctl", command, *_]:
-                return command if command in WRITERS else None
-        return None
+                return command
+        return ""
+
+    @property
+    def program(self) -> Program | None:
+        return PROGRAMS.get(self.command)
+
+    @property
+    def writes(self) -> Output | None:
+        return self.program.output if self.program else None
 
     @property
     def output(self) -> str | None:
@@ -103,7 +110,7 @@ class MainContainer:
         The trainer checks this too, but only after the job has waited for its nodes.
         """
         output = self.output
-        if not (self.writer and output) or is_bucket(output) or ALLOW_EPHEMERAL in self.words:
+        if not (self.writes and output) or is_bucket(output) or ALLOW_EPHEMERAL in self.words:
             return
         mounted = self.mounted(output)
         if mounted is None or _EPHEMERAL_VOLUMES & mounted.volume.keys():

@@ -12,14 +12,16 @@ and the module has:
     run(member, arguments)    The work of one rank.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+Output: TypeAlias = Literal["model", "table"]
 
 
 class Program(NamedTuple):
     summary: str
-    # What its `--output` is: "model", "table", or "" if it writes nothing. A program with an output
-    # also gets `--overwrite`, `--allow-ephemeral-output` and `--workers`.
-    output: str = ""
+    # What it writes to its `--output`, if anything. A program that writes also gets the flags
+    # `--overwrite`, `--allow-ephemeral-output` and `--workers`.
+    output: Output | None = None
     # Whether it goes on when a lost rank is replaced. Otherwise all ranks must start again.
     recovers: bool = False
 

@@ -48,7 +48,7 @@ def made_again(job: Job, name: str, output: str | None, overwrite: bool) -> Json
         if output is not None:
             container.set_output(output)
         # If the output has moved, an old --overwrite must not apply to the new place.
-        if container.writer and (overwrite or is_elsewhere):
+        if container.writes and (overwrite or is_elsewhere):
             container.set_overwrite(overwrite)
     return checked(manifest)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from xgbctl.client.job import KUEUE_LABEL
-from xgbctl.client.main_container import ALLOW_EPHEMERAL, WRITERS, master_container
+from xgbctl.client.main_container import ALLOW_EPHEMERAL, master_container
 from xgbctl.client.submit import script as scripts
 from xgbctl.errors import XgbctlError
 from xgbctl.job import names, quantities
@@ -17,10 +17,10 @@ from xgbctl.job.expansion import escape
 from xgbctl.job.names import Role
 from xgbctl.job.spec import Json, RestartPolicy
 from xgbctl.job.validation import MAX_WORKERS
+from xgbctl.programs import PROGRAMS
 
 DEFAULT_IMAGE = "xgbctl-trainer:0.1.0"
 
-_OWN_COMMANDS = (*WRITERS, "smoke")
 _GPU = "nvidia.com/gpu"
 # The taints of spot nodes on GKE and AKS. EKS puts no taint on them.
 _SPOT_TAINTS = (
@@ -95,14 +95,15 @@ class Submission:
             "xgbReplicaSpecs": {role: {"replicas": n} | replica for role, n in counts.items() if n},
         }
         master = master_container(spec)
-        if master.writer == "train" and not (master.output or ALLOW_EPHEMERAL in master.words):
+        if master.writes == "model" and not (master.output or ALLOW_EPHEMERAL in master.words):
             raise XgbctlError(
-                "train has no --output, so the model would vanish with the pod: give one, "
-                f"or {ALLOW_EPHEMERAL} to keep only the metrics"
+                f"{master.command} has no --output, so the model would vanish with the pod: "
+                f"give one, or {ALLOW_EPHEMERAL} to keep only the metrics"
             )
-        if self.runtime and master.writer == "predict":
-            raise XgbctlError("predict cannot recover in place: leave out --runtime")
-        in_place = self.runtime or master.writer == "train"
+        recovers = bool(master.program and master.program.recovers)
+        if self.runtime and master.writes and not recovers:
+            raise XgbctlError(f"{master.command} cannot recover in place: leave out --runtime")
+        in_place = self.runtime or recovers
         metadata = {
             "name": self.name,
             "labels": _given({**self.labels, KUEUE_LABEL: self.queue}),
@@ -150,7 +151,7 @@ class Submission:
             raise XgbctlError("say what to run: -- train --data ..., --script FILE or -f FILE")
         if words and words[0].startswith("-"):
             raise XgbctlError(f"the command begins with {words[0]}; is 'train' missing before it?")
-        return ["xgbctl", *words] if words and words[0] in _OWN_COMMANDS else words
+        return ["xgbctl", *words] if words and words[0] in PROGRAMS else words
 
     def _resources(self) -> Json:
         """Memory is also a limit, so that a rank that takes too much is killed, and no other."""

@@ -26,7 +26,7 @@ from xgbctl.runtime.process.stopping import Shutdown
 from xgbctl.runtime.recovery.attempt import Savepoint, TrainingAttempt, Work
 
 
-class Child:
+class AttemptChild:
     """The supervisor's end."""
 
     def __init__(

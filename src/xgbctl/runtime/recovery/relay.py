@@ -10,7 +10,7 @@ from xgbctl.runtime.group.failure import Failure
 from xgbctl.runtime.group.formation import Formation
 from xgbctl.runtime.group.wire import Frame, FrameKind, decode
 from xgbctl.runtime.recovery.attempt import Savepoint, TrainingAttempt
-from xgbctl.runtime.recovery.child import Child
+from xgbctl.runtime.recovery.child import AttemptChild
 
 # Of one CPU. A process that only sends its pulse uses less.
 _BUSY_SHARE = 0.015
@@ -20,7 +20,7 @@ _MUTE_TICKS = 3
 class Relay:
     def __init__(
         self,
-        child: Child,
+        child: AttemptChild,
         formation: Formation,
         step: int,
         outer: TrainingAttempt,

@@ -16,7 +16,7 @@ from xgbctl.runtime.group.states import GroupState
 from xgbctl.runtime.group.wire import Break
 from xgbctl.runtime.member import Member
 from xgbctl.runtime.recovery.attempt import Savepoint, TrainingAttempt, Work
-from xgbctl.runtime.recovery.child import Child
+from xgbctl.runtime.recovery.child import AttemptChild
 from xgbctl.runtime.recovery.keeper import Keeper
 from xgbctl.runtime.recovery.relay import Relay
 
@@ -74,7 +74,7 @@ class Supervisor:
     def _train(self, work: Work, step: int, formation: Formation) -> None:
         """One attempt, until it finishes or the group is no longer whole."""
         member, channel, outer = self._member, self._channel, self._attempt()
-        child = Child(work, outer.world, outer.savepoint, member.shutdown)
+        child = AttemptChild(work, outer.world, outer.savepoint, member.shutdown)
         finish = functools.partial(channel.record, _result_key(step))
         relay = Relay(child, formation, step, outer, member.activity, finish)
         with contextlib.closing(relay), formation.relaying(step, child.deliver):
