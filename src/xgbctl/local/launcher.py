@@ -7,7 +7,6 @@ It must run on the main thread, which is where signals arrive.
 import contextlib
 import itertools
 import math
-import sys
 import tempfile
 import time
 import uuid
@@ -31,6 +30,7 @@ from xgbctl.local.network import Ports, ask
 from xgbctl.local.process import PodProcess
 from xgbctl.local.process_spec import LOOPBACK, not_honoured, process_spec_of
 from xgbctl.local.waiting import Waiter
+from xgbctl.log import say
 from xgbctl.protocol.reports import Report
 
 # The grace period after Ctrl-C is short, since someone is waiting. A second Ctrl-C ends it.
@@ -57,10 +57,10 @@ def run_job(manifest: Json) -> Outcome:
         raise XgbctlError(f"the job would never start: remove spec.runPolicy.{field}")
     for role, replica in read_spec(job).xgb_replica_specs.items():
         if replica.replicas:
-            _tell(f"{role}: not honoured on this machine: {', '.join(not_honoured(replica))}")
+            say(f"{role}: not honoured on this machine: {', '.join(not_honoured(replica))}")
     if "schedulingPolicy" in manifest["spec"].get("runPolicy", {}):
-        _tell("not honoured on this machine: runPolicy.schedulingPolicy")
-    return _launch(job, _tell)
+        say("not honoured on this machine: runPolicy.schedulingPolicy")
+    return _launch(job, say)
 
 
 def run_ranks(name: str, function: Function, count: int, recovers: bool) -> Outcome:
@@ -87,10 +87,6 @@ def _job_from(manifest: Json) -> XGBoostJob:
     return msgspec.json.decode(
         msgspec.json.encode({"metadata": metadata, "spec": manifest["spec"]}), type=XGBoostJob
     )
-
-
-def _tell(message: str) -> None:
-    print(f"xgbctl: {message}", file=sys.stderr, flush=True)
 
 
 def _launch(
