@@ -4,7 +4,6 @@ import fcntl
 import os
 import pty
 import shlex
-import signal
 import struct
 import subprocess
 import sys
@@ -60,18 +59,13 @@ class Background:
         if terminal:
             fcntl.ioctl(writer, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 100, 0, 0))
         self._bytes = b""
-        # A shell starts a background job with SIGINT ignored, and a child would inherit that.
-        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "xgbctl", *shlex.split(line)],
-                stdin=subprocess.DEVNULL,
-                stdout=writer,
-                stderr=writer,
-                env=os.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"},
-            )
-        finally:
-            signal.signal(signal.SIGINT, inherited)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "xgbctl", *shlex.split(line)],
+            stdin=subprocess.DEVNULL,
+            stdout=writer,
+            stderr=writer,
+            env=os.environ | {"TERM": "xterm-256color", "PYTHONUTF8": "1"},
+        )
         os.close(writer)
         self._reader = threading.Thread(target=self._read, args=[reader])
         self._reader.start()
